@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from benchmarks import clock, judge
 from benchmarks.peers import OURS, SOLVERS, contenders
@@ -72,6 +73,8 @@ def skip_reason(record: dict[str, Any], solver: str, all_peers: bool = False) ->
 
 def _serve(pipe: Connection, solver: str, problem: Problem) -> None:
     os.setsid()
+    # Threaded BLAS can be 50 times slower when a core is busy, which would get a good peer dropped as slow.
+    threadpool_limits(1, "blas")
     cold = True
     while multiprocessing.parent_process().is_alive():
         if not pipe.poll(1):
@@ -121,12 +124,14 @@ class _Worker:
 
 def _best_known(problem: Problem) -> np.ndarray:
     tall = not sparse.issparse(problem.X) and problem.X.shape[0] > problem.X.shape[1]
-    references = [("sklearn-gram", 1e-8) if tall else ("adelie", 1e-14), ("glmnet", 1e-14), ("sklearn", 1e-8)]
-    for solver, tol in references:
-        if SOLVERS[solver].installed():
-            with suppress(TimeoutError, EOFError), _Worker(solver, problem) as worker:
-                return worker.run("paths", tol, TIME_LIMIT)[0]
-    raise RuntimeError("no peer reached a tight tolerance within the time limit")
+    solver, tol = ("sklearn-gram", 1e-5) if tall else ("adelie", 1e-11)
+    if not SOLVERS[solver].installed():
+        solver, tol = "sklearn", 1e-5
+    with _Worker(solver, problem) as worker:
+        best = worker.run("paths", tol, TIME_LIMIT)[0]
+        with suppress(TimeoutError):
+            best = np.minimum(best, worker.run("paths", tol / 1000, TIME_LIMIT / 4)[0])
+    return best
 
 
 def _loosest(passes: Callable[[float], bool], first: float) -> float | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from benchmarks import calibration, clock, report
 from benchmarks.peers import OURS
@@ -63,6 +64,11 @@ def calibrated(request: pytest.FixtureRequest) -> dict[str, dict[str, Any]]:
     return calibration.stored(option.seed)
 
 
+def _trial_seconds(run: Callable[[], Any], blas_threads: int | None) -> float:
+    with threadpool_limits(blas_threads, "blas"):
+        return min(clock.timed(run)[1] for _ in range(2))
+
+
 @dataclass
 class Recorder:
     """Puts one contender's measurement in one row of the table."""
@@ -76,15 +82,27 @@ class Recorder:
         pytest.skip(reason)
 
     def time(
-        self, run: Callable[[], Any], once: bool = False, check: Callable[[Any], None] | None = None
+        self,
+        run: Callable[[], Any],
+        once: bool = False,
+        check: Callable[[Any], None] | None = None,
+        sample: Callable[[], Any] | None = None,
     ) -> None:
-        """Record the best of as many rounds as fit in the allowance, provided the answer passes `check`."""
-        rounds = 1
-        if not once:
-            seconds = min(clock.timed(run)[1] for _ in range(2))
-            rounds = max(1, min(2000, int(SECONDS_PER_CONTENDER / seconds)))
+        """Record the best of a few rounds, provided that the answer passes `check`.
+
+        `sample` is a short stand-in with which to warm up a run that is timed only `once`.
+        """
+        rounds, blas_threads = 1, None
+        if trial := sample if once else run:
+            # Threaded BLAS collapses when its threads share a core, so a peer gets the better setting.
+            settings = [None] if self.contender.startswith(OURS) else [1, None]
+            seconds = {threads: _trial_seconds(trial, threads) for threads in settings}
+            blas_threads = min(seconds, key=seconds.get)
+            if not once:
+                rounds = max(2, min(2000, int(SECONDS_PER_CONTENDER / seconds[blas_threads])))
         benchmark = self.request.getfixturevalue("benchmark")
-        answer = benchmark.pedantic(run, rounds=rounds)
+        with threadpool_limits(blas_threads, "blas"):
+            answer = benchmark.pedantic(run, rounds=rounds)
         if check:
             check(answer)
         self.values[self.contender] = benchmark.stats["min"]

@@ -1,6 +1,6 @@
 """Fixed-step descent against the NumPy reference."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module
 
 import numpy as np
@@ -44,6 +44,6 @@ def test_descent(case, contender, row, pytestconfig):
         value = judge.objective(problem, *answer)[0]
         assert value == pytest.approx(reached.setdefault(case, value), rel=1e-4)
 
-    descend(problem.X, problem.y, max_iter=10, tol=0)
+    run = partial(descend, problem.X, problem.y, tol=0)
     slow = contender != OURS and n * p * steps > 1e9
-    recorder.time(lambda: descend(problem.X, problem.y, max_iter=steps, tol=0), slow, check)
+    recorder.time(partial(run, max_iter=steps), slow, check, sample=partial(run, max_iter=10))

@@ -60,8 +60,9 @@ def test_embed_njit(contender, row, pytestconfig):
     check, calls = partial(assert_optimal, problem), 1000
     if contender != OURS:
         return recorder.time(SOLVERS["sklearn"].prepare("fit", problem, 1e-4), check=check)
-    import fastenet
     import numba
+
+    import fastenet
 
     @numba.njit
     def repeat(X, y, alpha, l1_ratio):

@@ -36,5 +36,5 @@ def test_solver(workload, contender, calibrated, row, pytestconfig):
 
     calibration.warm_up(contender, spec.task, problem)
     # glmnet repeats its own rounds inside R.
-    once = not ours and (entry["seconds"] > 0.5 or contender == "glmnet")
+    once = not ours and (entry["seconds"] > 1 or contender == "glmnet")
     recorder.time(solver.prepare(spec.task, problem, entry["tol"]), once, check)

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import fastenet
-
 from benchmarks.peers import Run
 from benchmarks.workloads import FOLDS, TARGET_FOLDS, Problem
 
