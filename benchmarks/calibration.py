@@ -149,6 +149,9 @@ def _loosest(passes: Callable[[float], bool], first: float) -> float | None:
 
 def _calibrate(solver: str, task: str, problem: Problem, best: np.ndarray, fastest: float) -> Entry:
     """Lowers `best` in place wherever this solver improves on it."""
+    if solver == OURS and task == "resamples":
+        # The judge does not know the rows that fit_resamples draws, so its gap has to certify the accuracy.
+        return {"tol": judge.ACCURACY}
     limit = TIME_LIMIT * 5 if solver == OURS else min(TIME_LIMIT, SLOW * fastest + OVERHEAD)
     seconds = {}
 
@@ -162,8 +165,6 @@ def _calibrate(solver: str, task: str, problem: Problem, best: np.ndarray, faste
 
     # Cross-validation returns one model, so its tolerance comes from whole paths on all the rows.
     ladder_task = {"cv": "path", "targets_cv": "paths"}.get(task, task)
-    if solver == OURS and task == "resamples":
-        ladder_task = task = "batch"  # fit_resamples draws rows that the judge does not know
     try:
         with _Worker(solver, problem) as worker:
             tol = _loosest(lambda tol: passes(tol, ladder_task), SOLVERS[solver].adapter.FIRST_TOL)

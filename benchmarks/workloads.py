@@ -87,6 +87,7 @@ _SHAPES = {
 }
 _REAL_RATIOS = {"caravan": 1, "grants": 0.5, "hepatic": 1, "tissue": 0.5, "flights": 0.5}
 _SUBSET = f"peer timed on every {TARGET_STRIDE}th target and scaled"
+_OWN_ROWS = "fastenet draws its own rows, so its duality gap certifies it in place of the judge"
 
 WORKLOADS = {"fit-tiny-100x10": Workload("fit", _dense(100, 10, 0), 0.5, 15)}
 for task in ("fit", "path"):
@@ -109,7 +110,7 @@ WORKLOADS |= {
     "many-targets-cv-estimator": Workload("targets_cv", _targets, 0.5, 30, None, ("sklearn-loop",), _SUBSET),
     "many-targets-cv-shared": Workload("targets_cv", _targets, 0.5, 5, None, ("sklearn-gram",), _SUBSET),
     "many-resamples-200x2000x100": Workload(
-        "resamples", _dense(2000, 100, 0.5), 0.5, 10, _bootstraps, note="fastenet draws its own rows"
+        "resamples", _dense(2000, 100, 0.5), 0.5, 10, _bootstraps, note=_OWN_ROWS
     ),
 }
 
