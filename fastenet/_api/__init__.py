@@ -1,0 +1,1 @@
+"""The public functions: validate, hand over to the engine, wrap the result."""

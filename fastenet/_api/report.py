@@ -1,0 +1,77 @@
+"""From the engine's models to a result, and from their statuses to advice."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._engine.models import Models
+from .._errors import ConvergenceWarning
+from .._kernels.solver.path import GAP, INTERCEPT, ITERATIONS, STATUS
+from .._kernels.solver.penalty import Options
+from .._kernels.solver.solve import BAD_INPUT, CONVERGED, ITERATION_LIMIT
+from .._kernels.vectors import Array
+from .._results.base import Result, compacted
+
+R = TypeVar("R", bound=Result)
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Blame the line that called fastenet."""
+    frame: Any = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def check_convergence(extras: Array, options: Options, hidden_failures: bool = False) -> None:
+    """One warning for all the models that did not converge. `hidden_failures` are those of folds."""
+    failed = extras[extras[:, STATUS] != CONVERGED]
+    if np.any(failed[:, STATUS] == BAD_INPUT):
+        raise ValueError("The objective overflows: X, y, sample_weight, the penalty or a bound is too large.")
+    if len(failed) == 0 and not hidden_failures:
+        return
+    subject = "The model" if len(extras) == 1 else f"{len(failed):,} of {len(extras):,} models"
+    if len(failed) == 0:
+        subject = "Some cross-validation folds"
+    message = f"{subject} did not converge to tol={options.tol:g}"
+    message += f" (largest gap {failed[:, GAP].max():.1e}; see `converged` and `gap`)." if len(failed) else "."
+    if len(failed) == 0 or np.any(failed[:, STATUS] == ITERATION_LIMIT):
+        message += f" Raise max_iter (now {options.max_iter:,}) or tol."
+    if np.any(failed[:, STATUS] > ITERATION_LIMIT):
+        message += (
+            " Some columns are too nearly dependent for so weak a penalty. Raise alpha, drop or orthogonalise such"
+            " columns, or, in place of Moments or Dask, pass the rows as an array."
+        )
+    warn(message, ConvergenceWarning)
+
+
+def target_axis(shape: Any) -> dict[str, int]:
+    return {"target": shape.targets} if shape.has_target_axis else {}
+
+
+def shaped(values: Any, axes: dict[str, int]) -> Any:
+    """An array with these axes, or a Python number if there are none."""
+    values = np.array(values)
+    return values.reshape(tuple(axes.values())) if axes else values.item()
+
+
+def wrap(kind: type[R], models: Models, axes: dict[str, int], names: Any, **fields: Any) -> R:
+    result, extras = kind(), models.extras
+    vars(result).update(
+        _coef=compacted(models.coef),
+        intercept=shaped(extras[:, INTERCEPT], axes),
+        gap=shaped(extras[:, GAP], axes),
+        n_iter=shaped(extras[:, ITERATIONS].astype(np.int64), axes),
+        converged=shaped(extras[:, STATUS] == CONVERGED, axes),
+        feature_names=names.feature_names,
+        target_names=names.target_names,
+        axes=tuple(axes),
+    )
+    vars(result).update(fields)
+    return result

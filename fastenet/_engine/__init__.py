@@ -1,0 +1,1 @@
+"""Problem set-up: choosing a representation, and spreading kernels over threads."""

@@ -1,0 +1,191 @@
+"""Many problems on sets of rows of one X: compiled loops if each is small, else one working set at a time."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._inputs.data import Data
+from .._inputs.folds import ListedFolds
+from .._inputs.folds import ContiguousFolds
+from .._kernels.row_sets import RowSets, draw_weights, score_row_sets, solve_row_sets
+from .._kernels.solver.designs import Gram
+from .._kernels.solver.path import STATUS
+from .._kernels.solver.penalty import Options
+from .._kernels.solver.solve import UNRESOLVED
+from .._kernels.vectors import Array
+from .._kernels.windows import LEVEL_BITS, solve_windows
+from .._runtime.job import Job
+from .cross_validation import choose, cross_validate, prepare_folds
+from .direct import blank_columns
+from .models import Models, blank_models
+from .orthogonal import resolve
+from .routes import MOMENTS, SMALL_WORKSPACE, WORKING_SET, choose_route, factor_capacity, moments_bytes
+from .sample import Sample, blank_moments
+from .solvers import prepare
+
+NO_SEEDS = np.empty(0, np.int64)
+_PIECES = 16  # for each thread, so that they end together
+
+
+class Task(NamedTuple):
+    """What is asked of every problem."""
+
+    l1_ratio: float
+    options: Options
+    start: Array | None  # broadcasts to (problems, targets, features)
+
+    def start_of(self, problem: int, shape: tuple[int, ...]) -> Array | None:
+        return None if self.start is None else np.broadcast_to(self.start, (*shape[:2], self.start.shape[-1]))[problem]
+
+
+def _rows_alone(data: Data, rows: Any, fading: Any = 1.0) -> Sample:
+    """Some rows as data of their own, so that a pass over them costs no more than they do."""
+    X = data.X[rows] if data.is_dense else data.csr[rows]
+    part = Data(X, data.Y[rows], (data.weights[rows] if len(data.weights) else 1.0) * fading)
+    return Sample(part, part.weights)
+
+
+def _sample_of(data: Data, sets: RowSets, i: int) -> Sample:
+    if len(sets.seeds) == 0:
+        start, stop = sets.offsets[i : i + 2]
+        return _rows_alone(data, sets.order[start:stop] if len(sets.order) else slice(start, stop))
+    drawn = np.zeros(data.rows)
+    draw_weights(sets.seeds[i], sets.with_replacement, sets.order, data.weights, drawn)
+    return Sample(data, drawn)
+
+
+def route_of(data: Data, sets: RowSets, alphas: int) -> tuple[str, float, int]:
+    """The route, the seconds for the largest problem, and its rows."""
+    rows = len(sets.order) if len(sets.seeds) else int(np.diff(sets.offsets).max())
+    return *choose_route(data, rows, alphas), rows
+
+
+def seconds_for(data: Data, rows: int, count: int, alphas: int) -> float:
+    return count * choose_route(data, rows, alphas)[1]
+
+
+def _workspace(data: Data, route: str, rows: int) -> tuple[Any, int]:
+    if route == MOMENTS:
+        return Gram(blank_moments(data.features, data.targets, 1)[0]), data.features
+    return blank_columns(data.features, data.targets, rows), factor_capacity(rows)
+
+
+def _solve_alone(sample: Sample, alphas: Array, task: Task, start: Array | None, job: Job) -> Models:
+    route = choose_route(sample.data, sample.size, alphas.shape[-1])[0]
+    return prepare(sample, route, task.options, job).solve(0, alphas, False, task.l1_ratio, start, job)
+
+
+def _finish(rows: Array, statuses: list[int], sample_of: Callable[[int], Sample], task: Task, job: Job) -> Models:
+    if max(statuses) >= UNRESOLVED:
+        for i in np.flatnonzero((rows[..., STATUS] == UNRESOLVED).any(axis=(1, 2))):
+            resolve(sample_of(int(i)), 0, rows[i], task.l1_ratio, task.options, job)
+    return Models.from_rows(rows)
+
+
+def solve_sets(data: Data, sets: RowSets, alphas: Array, task: Task, job: Job) -> Models:
+    """`alphas` is (problems, targets, alphas), running downwards."""
+    route, seconds, most_rows = route_of(data, sets, alphas.shape[-1])
+    count = len(alphas)
+    if route == WORKING_SET:
+        inner = job.share(job.threads if len(sets.seeds) else count)  # resamples' bits must not depend on n_jobs
+
+        def solve_one(i: int) -> Models:
+            return _solve_alone(_sample_of(data, sets, i), alphas[i], task, task.start_of(i, alphas.shape), inner)
+
+        return Models.join(job.map(solve_one, range(count)))
+    rows = blank_models(alphas.shape, data.features, alphas, task.start)
+
+    def solve_span(span: tuple[int, int]) -> int:
+        return solve_row_sets(
+            *_workspace(data, route, most_rows), data.by_rows, data.dense_targets, data.weights, sets, span[0],
+            task.l1_ratio, task.options, rows[span[0] : span[1]], int(task.start is not None), job.control,
+        )  # fmt: skip
+
+    statuses = job.map(solve_span, job.ranges(count, count * seconds, _PIECES))
+    return _finish(rows, statuses, lambda i: _sample_of(data, sets, i), task, job)
+
+
+class Search(NamedTuple):
+    """How each problem is to choose its alpha."""
+
+    grid: Array  # (targets, alphas), running downwards
+    relative: bool
+    folds: int
+    rule: str
+
+
+def choose_alphas(data: Data, sets: RowSets, search: Search, task: Task, job: Job) -> tuple[Array, Array, bool]:
+    """Each problem's and target's alpha, whether its error was still falling, and whether all folds converged."""
+    grid, count = search.grid, len(sets.offsets) - 1
+    route, seconds, most_rows = route_of(data, sets, grid.shape[1])
+    folds = min(search.folds, most_rows)
+    chosen, falling = np.empty((count, data.targets)), np.empty((count, data.targets), bool)
+
+    def record(problems: slice, alphas: Array, mse: Array) -> None:
+        choice = choose(alphas, mse)
+        chosen[problems] = alphas[np.arange(len(alphas)), 0, choice.by_rule(search.rule)].reshape(-1, data.targets)
+        falling[problems] = choice.still_falling.reshape(-1, data.targets)
+
+    def score_span(span: tuple[int, int]) -> bool:
+        workspace, step, worst = _workspace(data, route, most_rows), max(1, 2**17 // (grid.size * folds)), 0
+        for first in range(*span, step):
+            tops = np.ones((min(step, span[1] - first), data.targets))
+            errors = np.zeros((*tops.shape, folds, grid.shape[1]))
+            worst |= score_row_sets(
+                *workspace, data.by_rows, data.dense_targets, data.weights, sets, first, task.l1_ratio,
+                task.options, grid, search.relative, tops, errors, job.control,
+            )  # fmt: skip
+            alphas = (tops[..., None] * grid).reshape(tops.size, 1, -1)
+            record(slice(first, first + len(tops)), alphas, errors.reshape(tops.size, 1, folds, -1).swapaxes(2, 3))
+        return worst == 0
+
+    def score_one(i: int) -> bool:
+        part, inner = _sample_of(data, sets, i).data, job.share(count)
+        even = ContiguousFolds(min(search.folds, part.rows), part.rows)
+        pairs = [(even.train(fold), even.test(fold)) for fold in range(even.count)]
+        pairs = [pair for pair in pairs if all(part.weights[rows].any() for rows in pair)]
+        usable = ListedFolds(pairs or [(np.arange(part.rows),) * 2], part.rows)  # type: ignore[list-item]
+        source = prepare_folds(part, usable, choose_route(part, part.rows, grid.shape[1])[0], task.options, inner)
+        scores = cross_validate(source, data.features, grid, search.relative, [task.l1_ratio], None, inner)
+        record(slice(i, i + 1), scores.alphas, scores.mse if pairs else scores.mse * np.nan)
+        return len(scores.fold_failures) == 0
+
+    if route == WORKING_SET:
+        return chosen, falling, all(job.map(score_one, range(count)))
+    return chosen, falling, all(job.map(score_span, job.ranges(count, count * folds * seconds, _PIECES)))
+
+
+def solve_rolling(
+    data: Data, starts: Array, ends: Array, decay: float, alphas: Array, task: Task, job: Job
+) -> tuple[Models, str]:
+    """`alphas` is (windows, targets, 1). Weights fall by the factor exp(-decay) for each row of age."""
+    count, longest = len(ends), int((ends - starts).max())
+
+    def window(i: int) -> Sample:
+        return _rows_alone(data, slice(starts[i], ends[i]), np.exp(-decay * np.arange(ends[i] - starts[i])[::-1]))
+
+    def solve_span_one_by_one(span: tuple[int, int]) -> Models:
+        start, inner, models = task.start_of(span[0], alphas.shape), job.share(count), []
+        for i in range(*span):
+            models.append(_solve_alone(window(i), alphas[i], task, start, inner))
+            start = models[-1].coef if type(models[-1].coef) is np.ndarray else models[-1].coef.toarray()
+        return Models.join(models)
+
+    # Updating moments costs the same whatever the window, so they serve far past the shape that suits one fit.
+    route, seconds = choose_route(data, longest, 1)
+    if route != MOMENTS and 4 * moments_bytes(data.features, data.targets) > SMALL_WORKSPACE:
+        return Models.join(job.map(solve_span_one_by_one, job.ranges(count, count * seconds))), route
+    rows = blank_models(alphas.shape, data.features, alphas, task.start)
+
+    def solve_span(span: tuple[int, int]) -> int:
+        some = slice(*span)
+        levels = 1 + -(-(span[1] - span[0] - 1).bit_length() // LEVEL_BITS)
+        return solve_windows(
+            blank_moments(data.features, data.targets, levels), data.by_rows, data.dense_targets, data.weights,
+            starts[some], ends[some], decay, task.l1_ratio, task.options, rows[some], int(task.start is not None),
+            job.control,
+        )  # fmt: skip
+
+    statuses = job.map(solve_span, job.ranges(count, seconds_for(data, min(longest, 32), count, 1), 2))
+    return _finish(rows, statuses, window, task, job), MOMENTS

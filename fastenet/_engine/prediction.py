@@ -1,0 +1,91 @@
+"""X times coefficients, without copying X."""
+
+from typing import Any
+
+import numpy as np
+
+from .._inputs.data import IN_ORDER, Data, as_dense, bad_value_error, by_rows, find_bad_value
+from .._inputs.numbers import Names
+from .._kernels.predict import predict_by_columns, predict_by_rows
+from .._kernels.vectors import Array
+from .._runtime.job import WORTH_A_THREAD, Job
+from .._runtime.limits import require_memory
+from .routes import READ_RATE, SMALL_WORKSPACE
+from .sample import has_finite_squares
+
+
+def refuse_if_bad(X: Any, names: Names, name: str = "X") -> None:
+    if found := find_bad_value(X):
+        row, column, cause = found
+        raise bad_value_error(name, row, names[column] if names else column, cause)
+
+
+def predict_each_row(X: Any, coef: Array, intercepts: Array, choices: Array = IN_ORDER) -> Array:
+    """Row i by model choices[i], or every row by model 0. A bad value in a row makes its prediction one."""
+    rows, is_dense = X.shape[0], type(X) is np.ndarray
+    out = intercepts[choices] if len(choices) else np.full(rows, intercepts[0])
+    coef = np.require(coef, requirements="CW")
+    if is_dense and not X.flags.c_contiguous and not len(choices):
+        kernel, arguments = predict_by_columns, (as_dense(X), coef, out)
+    else:
+        kernel, arguments = predict_by_rows, (by_rows(X), coef, choices, out)  # type: ignore[assignment]
+    seconds = (X.size if is_dense else 4 * X.nnz) / READ_RATE
+    if seconds < WORTH_A_THREAD:
+        kernel(*arguments, 0, rows)
+    else:
+        job = Job()
+        job.map(lambda span: kernel(*arguments, *span), job.ranges(rows, seconds, 4))
+    return out
+
+
+def predict_all(X: Any, coef: Any, intercepts: Array, names: Names) -> Array:
+    """Every row by every model: (rows, models). `coef` may be sparse."""
+    rows, is_dense = X.shape[0], type(X) is np.ndarray
+    if len(intercepts) == 1 and (is_dense or X.format == "csr"):
+        out = predict_each_row(X, coef if type(coef) is np.ndarray else coef.toarray(), intercepts)
+        if not np.isfinite(out).all():
+            refuse_if_bad(X, names)
+        return out[:, None]
+    require_memory(8.0 * rows * len(intercepts), f"The predictions of {len(intercepts):,} models")
+    if not has_finite_squares(X if is_dense else X.data, Job()):
+        refuse_if_bad(X, names)
+    if type(coef) is not np.ndarray:
+        used = np.flatnonzero(np.bincount(coef.indices, minlength=X.shape[1]))
+        X, coef = X[:, used], coef[:, used].toarray()
+    if not is_dense:
+        out = X @ coef.T
+    elif X.itemsize == 8:
+        out = X @ np.ascontiguousarray(coef).T
+    else:  # NumPy would convert all of X at once
+        out, step = np.empty((rows, len(coef))), max(1, SMALL_WORKSPACE // 8 // max(X.shape[1], 1))
+        for first in range(0, rows, step):
+            np.matmul(X[first : first + step].astype(np.float64), coef.T, out=out[first : first + step])
+    out += intercepts
+    return out
+
+
+def predict_rows(data: Data, rows: Array, coef: Any) -> Array:
+    """X[rows] coef', from the columns in use alone, and without BLAS, whose threads would compete with ours."""
+    from scipy.sparse import csr_array
+
+    coef = csr_array(coef)
+    used = np.flatnonzero(np.bincount(coef.indices, minlength=data.features))
+    if not data.is_dense:
+        return data.csr[rows][:, used] @ coef[:, used].T.toarray("C")
+    step, coef = max(1, SMALL_WORKSPACE // 8 // max(len(used), 1)), coef[:, used]
+    blocks = (data.X[np.ix_(rows[first : first + step], used)] for first in range(0, len(rows), step))
+    return np.vstack([(coef @ block.T).T for block in blocks])
+
+
+def predict_chosen(X: Any, coef: Any, intercepts: Array, choices: Array) -> Array:
+    """Row i by the models of problem choices[i]: (rows, targets). `intercepts` is (problems, targets)."""
+    count, targets = intercepts.shape
+    out = np.empty((len(choices), targets))
+    step = count if type(coef) is np.ndarray else max(1, SMALL_WORKSPACE // (targets * coef.shape[1]))
+    for first in range(0, count if len(choices) else 0, step):
+        rows: Any = slice(None) if step >= count else np.flatnonzero((first <= choices) & (choices < first + step))
+        some, own = coef[first * targets : (first + step) * targets], choices[rows] - first
+        some, values = some if type(some) is np.ndarray else some.toarray(), X if step >= count else X[rows]
+        for t in range(targets if len(own) else 0):
+            out[rows, t] = predict_each_row(values, some[t::targets], intercepts[first : first + step, t], own)
+    return out

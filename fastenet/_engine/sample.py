@@ -1,0 +1,84 @@
+"""Some weighted rows of the data, and their moments."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._inputs.data import IN_ORDER, Data, as_dense
+from .._kernels.control import ROWS_READ
+from .._kernels.moments import HEADER, SQUARES, WEIGHT, merge
+from .._kernels.predict import squares_are_finite
+from .._kernels.summarize import summarize
+from .._kernels.vectors import LINE, Array
+from .._runtime.job import Job
+from .routes import READ_RATE, SMALL_WORKSPACE, moments_bytes, moments_seconds
+
+
+class Sample(NamedTuple):
+    data: Data
+    weights: Array  # for every row of the data, or empty for ones
+    order: Array = IN_ORDER  # the rows, which may repeat, or empty for all
+
+    @property
+    def size(self) -> int:
+        return len(self.order) or self.data.rows
+
+    def weight_of_each_row(self) -> Array:
+        """For every row of the data, so 0 outside the sample."""
+        rows = self.data.rows
+        uses = np.bincount(self.order, minlength=rows).astype(float) if len(self.order) else np.ones(rows)
+        return uses * self.weights if len(self.weights) else uses
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> Array:
+    size = int(np.prod(shape))
+    memory = np.zeros(size + LINE)
+    first = -memory.ctypes.data // 8 % LINE
+    return memory[first : first + size].reshape(shape)
+
+
+def blank_moments(features: int, targets: int, count: int) -> Array:
+    rows, columns = -(-(features + targets) // LINE) * LINE, (-(-features // LINE) + 1) * LINE | LINE
+    return aligned_zeros((count, rows, columns))
+
+
+def merged(parts: Array, members: Array | None = None) -> Array:
+    result = aligned_zeros(parts.shape[1:])
+    merge(parts, np.arange(len(parts)) if members is None else members, result)
+    return result
+
+
+def seconds_to_summarize(data: Data, rows: int) -> float:
+    nonzeros = None if data.is_dense else data.X.nnz * rows / data.rows
+    return moments_seconds(rows, data.features, data.targets, nonzeros)
+
+
+def moments_of(sample: Sample, job: Job) -> Array:
+    data = sample.data
+    job.stage(ROWS_READ, sample.size)
+    X, Y = data.by_rows, data.dense_targets
+    # Each thread needs moments of its own.
+    affordable = max(2, int(max(data.values.nbytes / 16, SMALL_WORKSPACE) / moments_bytes(data.features, data.targets)))
+    spans = job.share(-(-job.threads // affordable)).ranges(sample.size, seconds_to_summarize(data, sample.size))
+    parts = job.map(lambda span: summarize(X, Y, sample.weights, sample.order, *span, job.control), spans)
+    return parts[0] if len(parts) == 1 else merged(np.stack(parts))
+
+
+def is_finite(summary: Array) -> bool:
+    return bool(np.isfinite(summary[:, SQUARES]).all() and np.isfinite(summary[WEIGHT, HEADER]))
+
+
+def has_finite_squares(values: Array, job: Job) -> bool:
+    flat = as_dense(values.reshape(-1, 1, order="A"))
+    spans = job.ranges(values.size, values.size / READ_RATE, 4)
+    return all(job.map(lambda span: squares_are_finite(flat, *span), spans))
+
+
+def values_are_good(data: Data, job: Job) -> bool:
+    return has_finite_squares(data.values, job) and has_finite_squares(data.Y, job)
+
+
+def check_skipped_rows(data: Data, job: Job) -> None:
+    """Kernels never read a row of weight 0, but a bad value there is an error as anywhere else."""
+    if len(data.weights) and not data.weights.all() and not values_are_good(data, job):
+        data.refuse_values()

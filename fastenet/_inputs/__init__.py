@@ -1,0 +1,1 @@
+"""The one validator: from what users hold to what kernels take."""

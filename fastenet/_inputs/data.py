@@ -1,0 +1,187 @@
+"""X, y and the row weights, checked against each other and described for the kernels."""
+
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._kernels.storage import Dense, Sparse
+from .._kernels.vectors import Array
+from .._runtime.limits import require_memory
+from .numbers import FLOAT64, Names, library_of, read_floats, read_numbers
+from .sparse import read_sparse
+
+
+def frozen(array: Array) -> Array:
+    """A flat, read-only view. Kernels are compiled for these alone, and so cannot change a user's data."""
+    flat = array.ravel("K")
+    flat.setflags(False)
+    return flat
+
+
+_NO_DOUBLES, _NO_SINGLES = frozen(np.empty(0)), frozen(np.empty(0, np.float32))
+UNWEIGHTED = np.empty(0)
+IN_ORDER = np.empty(0, np.int64)
+
+
+def as_dense(array: Array) -> Dense:
+    rows, columns = array.shape
+    row_step, column_step = (columns, 1) if array.flags.c_contiguous else (1, rows)
+    if array.itemsize == 8:
+        return tuple.__new__(Dense, (frozen(array), _NO_SINGLES, rows, columns, row_step, column_step))
+    return Dense(_NO_DOUBLES, frozen(array), rows, columns, row_step, column_step)
+
+
+def as_sparse(matrix: Any) -> Sparse:
+    indices = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return Sparse(frozen(matrix.data), frozen(indices), frozen(matrix.indptr.astype(np.int64)), *matrix.shape)
+
+
+def by_rows(X: Any) -> Dense | Sparse:
+    return as_dense(X) if type(X) is np.ndarray else as_sparse(X.tocsr())
+
+
+def read_matrix(X: Any, name: str = "X", allow_no_rows: bool = False) -> tuple[Any, Names]:
+    """A dense or sparse matrix, and its column names. Its values are not looked at."""
+    names = None
+    library = "" if type(X) is np.ndarray else library_of(X)
+    if library == "pandas" and X.ndim == 2 and X.shape[1] and _all_sparse_around_zero(X):
+        X, names, library = X.sparse.to_coo(), X.columns.tolist(), "scipy"
+    if library != "scipy":
+        X, names = read_numbers(X, name)
+    if X.ndim != 2:
+        raise ValueError(
+            f"{name} must be 2-D (rows, columns), but is {X.ndim}-D with shape {X.shape}. Reshape your data: "
+            f"{name}.reshape(-1, 1) for one column, or {name}.reshape(1, -1) for one row."
+        )
+    if X.shape[0] == 0 and not allow_no_rows:
+        raise ValueError(f"{name} has no rows (shape={X.shape}).")
+    if X.shape[1] == 0:
+        raise ValueError(f"{name} has no columns: 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
+    return read_sparse(X, name) if library == "scipy" else X, names
+
+
+def _all_sparse_around_zero(frame: Any) -> bool:
+    return all(getattr(dtype, "fill_value", None) == 0 for dtype in frame.dtypes)
+
+
+def require_same_index(X: Any, other: Any, name: str) -> None:
+    """Rows are paired by position. pandas would pair these by label, so either might be meant."""
+    if library_of(X) == library_of(other) == "pandas" and hasattr(X, "iloc") and hasattr(other, "iloc"):
+        ours, theirs = X.index, other.index
+        if not ours.equals(theirs) and len(ours) == len(theirs) and ours.is_unique and ours.isin(theirs).all():
+            raise ValueError(
+                f"{name} has the index labels of X in another order. Pass {name}.loc[X.index] to pair rows by "
+                f"label, or {name}.to_numpy() to pair them by position."
+            )
+
+
+def read_weights(sample_weight: Any, rows: int, allow_all_zero: bool = False) -> Array:
+    weights = read_floats(sample_weight, "sample_weight")
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
+    if weights.shape not in ((rows,), (rows, 1)):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows: give one weight a row.")
+    weights = weights.reshape(rows)
+    if rows and not 0 <= weights.min() <= weights.max() < np.inf:
+        row = np.argmin((weights >= 0) & (weights < np.inf))
+        raise ValueError(f"sample_weight must be finite and not negative, but is {weights[row]} at row {row}.")
+    if not (allow_all_zero or weights.any()):
+        raise ValueError("sample_weight is zero for every row, which leaves nothing to fit.")
+    return weights
+
+
+def find_bad_value(matrix: Any) -> tuple[int, int, str] | None:
+    """The row, column and nature of the first value that is not finite or, failing that, is too large."""
+    dense = isinstance(matrix, np.ndarray)
+    values = matrix if dense else matrix.data[:, None]
+    step = max(1, 2**18 // values.shape[1])
+    for limit in (np.inf, np.sqrt(np.finfo(FLOAT64).max / max(values.size, 1) / 4)):
+        for first in range(0, len(values), step):
+            good = np.abs(values[first : first + step]) < np.float64(limit)
+            if not good.all():
+                row, column = np.argwhere(~good)[0]
+                value = values[first + row, column]
+                cause = "infinity" if np.isinf(value) else f"{value:g}, so large that sums of squares overflow,"
+                cause = "NaN or a missing value" if np.isnan(value) else cause
+                if dense:
+                    return int(first + row), int(column), cause
+                entries = matrix.tocoo()
+                return int(entries.row[first + row]), int(entries.col[first + row]), cause
+    return None
+
+
+def bad_value_error(name: str, row: Any, column: Any, cause: str) -> ValueError:
+    place = f"row {row}" if column is None else f"row {row}, column {column!r}"
+    advice = "Rescale it." if "overflow" in cause else "Drop or impute such values first."
+    return ValueError(f"{name} has {cause} at {place}. {advice}")
+
+
+class Data:
+    """Values are not read here. The first pass of the real work finds bad ones, and then `refuse_values` is
+    called to say where they are."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any = None, may_be_empty: bool = False, check_weights: bool = True) -> None:
+        if type(X) is not np.ndarray:
+            require_same_index(X, y, "y")
+            require_same_index(X, sample_weight, "sample_weight")
+        self.X, self.feature_names = read_matrix(X, "X", may_be_empty)
+        self.rows, self.features = self.X.shape
+        self.is_dense = type(self.X) is np.ndarray
+        if type(y) is not np.ndarray:
+            if y is None:
+                raise TypeError("y is missing: fitting requires y to be passed, but the target y is None.")
+            if library_of(y) == "scipy":
+                require_memory(8.0 * np.prod(y.shape, dtype=float), "y, as a dense array,")
+                y = read_sparse(y, "y") if y.ndim == 2 else y
+        Y, self.target_names = read_numbers(y, "y")
+        self.has_target_axis = Y.ndim == 2
+        if Y.ndim == 1:
+            Y = Y[:, None]
+        elif Y.ndim != 2 or Y.shape[1] == 0:
+            raise ValueError(f"y must be 1-D, or 2-D with a column for each target, but has shape {Y.shape}.")
+        if len(Y) != self.rows:
+            raise ValueError(f"X has {self.rows} rows, but y has {len(Y)}: their lengths must be the same.")
+        self.Y, self.targets = Y, Y.shape[1]
+        if sample_weight is None:
+            self.weights = UNWEIGHTED
+        elif check_weights:
+            self.weights = read_weights(sample_weight, self.rows, may_be_empty)
+        else:
+            self.weights = read_floats(sample_weight, "sample_weight")
+
+    @cached_property
+    def by_rows(self) -> Dense | Sparse:
+        return by_rows(self.X if self.is_dense else self.csr)
+
+    @cached_property
+    def csr(self) -> Any:
+        return self.X.tocsr()
+
+    @cached_property
+    def csc(self) -> Any:
+        return self.X.tocsc()
+
+    @cached_property
+    def by_columns(self) -> Dense | Sparse:
+        return self.by_rows if self.is_dense else as_sparse(self.csc)
+
+    @cached_property
+    def dense_targets(self) -> Dense:
+        return as_dense(self.Y)
+
+    @property
+    def values(self) -> Array:
+        return self.X if self.is_dense else self.X.data
+
+    def first_bad_value(self) -> tuple[str, int, Any, str] | None:
+        for name, matrix, names in (("X", self.X, self.feature_names), ("y", self.Y, self.target_names)):
+            if found := find_bad_value(matrix):
+                row, column, cause = found
+                is_vector = name == "y" and not self.has_target_axis
+                return name, row, None if is_vector else names[column] if names else column, cause
+        return None
+
+    def refuse_values(self) -> NoReturn:
+        if found := self.first_bad_value():
+            raise bad_value_error(*found)
+        raise ValueError("The objective overflows: X, y, sample_weight, the penalty or a bound is too large.")

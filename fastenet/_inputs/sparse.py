@@ -1,0 +1,52 @@
+"""SciPy's sparse formats. Their structure is checked before SciPy or a kernel follows any index."""
+
+from typing import Any
+
+import numpy as np
+
+from .._kernels.vectors import Array
+from .numbers import read_numbers
+
+
+def _within(indices: Array, size: int) -> bool:
+    return indices.dtype.kind in "iu" and (indices.size == 0 or (indices.min() >= 0 and indices.max() < size))
+
+
+def _is_well_formed(X: Any) -> bool:
+    if X.format == "coo":
+        pairs = zip((X.row, X.col), X.shape, strict=True)
+        return all(index.shape == X.data.shape and _within(index, size) for index, size in pairs)
+    rows, columns = np.floor_divide(X.shape, X.blocksize) if X.format == "bsr" else X.shape
+    lines, length = (columns, rows) if X.format == "csc" else (rows, columns)
+    starts = X.indptr
+    return (
+        starts.shape == (lines + 1,)
+        and starts[0] == 0
+        and _within(starts, min(len(X.indices), len(X.data)) + 1)
+        and bool(np.all(starts[1:] >= starts[:-1]))
+        and _within(X.indices[: starts[-1]], length)
+    )
+
+
+def read_sparse(X: Any, name: str) -> Any:
+    """A float64 CSR or CSC array without duplicates, sharing the caller's memory where it can."""
+    from scipy import sparse
+
+    if max(X.shape) >= 2**31:
+        raise ValueError(f"{name} has shape {X.shape}, and a sparse matrix is limited to 2^31 - 1 rows or columns.")
+    if X.format == "lil" and list(map(len, X.rows)) != list(map(len, X.data)):
+        raise ValueError(f"{name} is a malformed sparse matrix: its rows and data differ in length.")
+    if X.format not in ("csr", "csc", "coo", "bsr"):
+        X = X.tocsr()
+    if not _is_well_formed(X):
+        raise ValueError(f"{name} is a malformed sparse matrix: its index arrays do not fit its shape {X.shape}.")
+    if X.format in ("coo", "bsr"):
+        X = X.tocsr()
+    stored = X.indptr[-1]
+    values = read_numbers(X.data[:stored], name)[0].astype(np.float64, copy=False)
+    build = sparse.csr_array if X.format == "csr" else sparse.csc_array
+    X = build((values, np.ascontiguousarray(X.indices[:stored]), X.indptr), shape=X.shape)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X

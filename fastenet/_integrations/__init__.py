@@ -1,0 +1,1 @@
+"""Other hosts: Numba, scikit-learn and image builds."""

@@ -1,0 +1,1 @@
+"""Fixed-step subgradient descent."""

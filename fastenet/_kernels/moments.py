@@ -1,0 +1,185 @@
+"""Weighted means and centred cross-products, which are only ever added to, never subtracted from.
+
+The p features and then the k targets are the *variables*. One matrix holds everything, a row per variable:
+its cross-products with the features, and at the far end its mean and its centred sum of squares. A
+*summary* is the same without the cross-products.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiler import allocator, entry, inline, kernel
+from .control import ROWS_READ, stopped
+from .simd import LANES, item, larger, load, root, smaller, splat, store
+from .storage import Dense, read_rows
+from .vectors import LINE, Array, add_products, clear_row, odd_lines, padded, zeros
+
+MEAN, SQUARES, HEADER = -1, -2, -3  # columns
+WEIGHT, FEATURES, TARGETS = 0, 1, 2  # rows of the header column
+
+BLOCK_ROWS = 128
+_MEANS, _SQUARES = BLOCK_ROWS + 1, BLOCK_ROWS + 2  # spare rows of a block
+
+
+class Block(NamedTuple):
+    """Some rows, on their way into moments."""
+
+    values: Array
+    ids: Array
+    weights: Array  # one row
+    columns: Array  # scratch for the entries of a sparse row
+
+
+@allocator
+def new_block(variables: int) -> Block:
+    values = zeros(BLOCK_ROWS + 3, odd_lines(variables + LINE))
+    return Block(values, np.empty(BLOCK_ROWS, np.int64), zeros(1, BLOCK_ROWS), np.empty(variables, np.int64))
+
+
+@inline
+def shape_of(moments: Array) -> tuple[int, int]:
+    return int(moments[FEATURES, HEADER]), int(moments[TARGETS, HEADER])
+
+
+@inline
+def reset(moments: Array, features: int, targets: int) -> None:
+    for a in range(len(moments)):
+        clear_row(moments, a)
+    moments[FEATURES, HEADER] = features
+    moments[TARGETS, HEADER] = targets
+
+
+@allocator
+def new_moments(features: int, targets: int) -> Array:
+    moments = zeros(padded(features + targets), odd_lines(features + LINE))
+    moments[FEATURES, HEADER] = features
+    moments[TARGETS, HEADER] = targets
+    return moments
+
+
+@inline
+def row_and_weight(order: Array, weights: Array, position: int) -> tuple[int, float]:
+    """An empty `order` takes the rows as they come, and empty `weights` are all 1."""
+    row = item(order, position) if len(order) else position
+    return row, item(weights, row) if len(weights) else 1.0
+
+
+@inline
+def fill_block(block: Block, order: Array, weights: Array, start: int, stop: int) -> tuple[int, int]:
+    """Name the next rows of positive weight. Returns how many, and where to go on."""
+    count = 0
+    while start < stop and count < BLOCK_ROWS:
+        block.ids[count], block.weights[0, count] = row_and_weight(order, weights, start)
+        count += block.weights[0, count] > 0
+        start += 1
+    return count, start
+
+
+@kernel
+def add_block(moments: Array, X: Any, Y: Dense, block: Block, count: int, cross: bool) -> None:
+    """Merge in the `count` rows that `block` names. It is left holding them centred, times root weights."""
+    values, weights = block.values, block.weights
+    variables = X.columns + Y.columns
+    read_rows(X, block.ids, count, values, 0)
+    read_rows(Y, block.ids, count, values, X.columns)
+
+    weight, heaviest, most = 0.0, 0, 0.0
+    for t in range(count):
+        weight += weights[0, t]
+        if weights[0, t] > most:
+            heaviest, most = t, weights[0, t]
+    for t in range(0, count, LANES):
+        store(weights, (0, t), root(load(weights, (0, t))))
+
+    for j in range(0, variables, LANES):
+        # Summing differences from one row makes the mean of a constant column exact.
+        pivot = load(values, (heaviest, j))
+        total = squares = splat(0.0)
+        for t in range(count):
+            scale = item(weights, (0, t))
+            total += scale * scale * (load(values, (t, j)) - pivot)
+        mean = pivot + total / weight
+        for t in range(count):
+            centred = item(weights, (0, t)) * (load(values, (t, j)) - mean)
+            squares += centred * centred
+            store(values, (t, j), centred)
+        store(values, (_MEANS, j), mean)
+        store(values, (_SQUARES, j), squares)
+
+    # Chan's merge adds the outer product of one more row: the step between the two means.
+    before = moments[WEIGHT, HEADER]
+    share = weight / (before + weight)
+    scale = root(before * share)
+    for a in range(variables):
+        step = values[_MEANS, a] - moments[a, MEAN]
+        values[count, a] = scale * step
+        moments[a, SQUARES] += values[_SQUARES, a] + (scale * step) * (scale * step)
+        if before > weight:  # step from the heavier side, whose digits matter
+            moments[a, MEAN] += share * step
+        else:
+            moments[a, MEAN] = values[_MEANS, a] - before / (before + weight) * step
+    moments[WEIGHT, HEADER] = before + weight
+    if cross:
+        for a in range(0, variables, LINE):
+            stop = smaller(a + LINE, X.columns)
+            add_products(values, 0, count + 1, 1.0, moments, a, variables - a, 0, stop)
+
+
+@kernel
+def add_rows(
+    X: Any, Y: Dense, weights: Array, order: Array, start: int, stop: int,
+    moments: Array, block: Block, cross: bool, control: Array,
+) -> None:  # fmt: skip
+    while start < stop and not stopped(control):
+        count, start = fill_block(block, order, weights, start, stop)
+        control[ROWS_READ] += count
+        if count:
+            add_block(moments, X, Y, block, count, cross)
+
+
+@entry
+def merge(parts: Array, members: Array, merged: Array) -> None:
+    """Write the moments of the union of parts[members] to `merged`."""
+    features, targets = shape_of(parts[0])
+    reset(merged, features, targets)
+    weight, heaviest = 0.0, members[0]
+    for m in members:
+        weight += parts[m, WEIGHT, HEADER]
+        if parts[m, WEIGHT, HEADER] > parts[heaviest, WEIGHT, HEADER]:
+            heaviest = m
+    merged[WEIGHT, HEADER] = weight
+    if weight == 0:
+        return
+    steps = zeros(len(members), padded(features + targets))
+    for a in range(features + targets):
+        pivot, total = parts[heaviest, a, MEAN], 0.0
+        for m in members:
+            total += parts[m, WEIGHT, HEADER] * (parts[m, a, MEAN] - pivot)
+        merged[a, MEAN] = pivot + total / weight
+        for i in range(len(members)):
+            steps[i, a] = (parts[members[i], a, MEAN] - pivot) - total / weight
+    for a in range(features + targets):
+        stop = smaller(a + 1, features)
+        for i in range(len(members)):
+            part = parts[members[i]]
+            pull = part[WEIGHT, HEADER] * steps[i, a]
+            merged[a, SQUARES] += part[a, SQUARES] + pull * steps[i, a]
+            for j in range(0, stop, LANES):
+                store(merged, (a, j), load(merged, (a, j)) + load(part, (a, j)) + pull * load(steps, (i, j)))
+
+
+@entry
+def complete(moments: Array, intercept: bool) -> None:
+    """Fill in the upper triangle and, for a model without an intercept, undo the centring of the products."""
+    features, targets = shape_of(moments)
+    if not intercept:
+        for a in range(features + targets):
+            pull = moments[WEIGHT, HEADER] * moments[a, MEAN]
+            for j in range(smaller(a + 1, features)):
+                moments[a, j] += pull * moments[j, MEAN]
+    for first in range(0, features, LINE):
+        last = smaller(first + LINE, features)
+        for j in range(last):
+            for a in range(larger(first, j + 1), last):
+                moments[j, a] = item(moments, (a, j))

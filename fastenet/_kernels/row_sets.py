@@ -1,0 +1,179 @@
+"""Many problems, each on its own set of rows: batches, groups and resamples."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiler import by_type, entry, inline
+from .control import stopped
+from .gather import gather_dense
+from .moments import HEADER, MEAN, WEIGHT, Block, add_rows, complete, new_block, reset, row_and_weight
+from .predict import add_errors_on_rows
+from .simd import larger, root, smaller
+from .solver.designs import Columns, Gram
+from .solver.path import ALPHA, EXTRAS, solve_path, work_for
+from .solver.penalty import Options
+from .solver.solve import CONVERGED
+from .storage import Dense
+from .summarize import summarize_into
+from .vectors import Array
+
+
+class RowSets(NamedTuple):
+    """Problem i has the rows order[offsets[i]:offsets[i + 1]], or, given seeds, a random draw from `order`."""
+
+    order: Array
+    offsets: Array
+    seeds: Array
+    with_replacement: bool
+
+
+@entry
+def draw_weights(seed: int, with_replacement: bool, order: Array, weights: Array, drawn: Array) -> None:
+    """Weights for a bootstrap sample of the rows in `order`, or for half of them."""
+    n, state = len(order), np.uint64(seed)
+    wanted = larger(n // 2, 1)
+    for row in order:
+        drawn[row] = 0.0
+    for i in range(n):
+        state += np.uint64(0x9E3779B97F4A7C15)  # SplitMix64, so that a sample depends on its seed alone
+        bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        uniform = np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+        if with_replacement:
+            row, weight = row_and_weight(order, weights, smaller(int(uniform * n), n - 1))
+            drawn[row] += weight
+        elif uniform * (n - i) < wanted:
+            row, weight = row_and_weight(order, weights, i)
+            drawn[row] = weight
+            wanted -= 1
+
+
+def _load_gram(
+    design: Gram, X: Any, Y: Dense, weights: Array, order: Array, start: int, stop: int,
+    intercept: bool, block: Block, control: Array,
+) -> None:  # fmt: skip
+    reset(design.summary, X.columns, Y.columns)
+    summarize_into(X, Y, weights, order, start, stop, design.summary, block, control)
+    complete(design.summary, intercept)
+
+
+def _load_columns(
+    design: Columns, X: Dense, Y: Dense, weights: Array, order: Array, start: int, stop: int,
+    intercept: bool, block: Block, control: Array,
+) -> None:  # fmt: skip
+    reset(design.summary, X.columns, Y.columns)
+    add_rows(X, Y, weights, order, start, stop, design.summary, block, False, control)
+    _gather_all(design, X, Y, weights, order, start, stop, intercept)
+
+
+@entry
+def _gather_all(
+    design: Columns, X: Dense, Y: Dense, weights: Array, order: Array, start: int, stop: int, intercept: bool
+) -> None:
+    rows, roots = np.empty(stop - start, np.int64), np.empty(stop - start)
+    for i in range(stop - start):
+        rows[i], weight = row_and_weight(order, weights, start + i)
+        roots[i] = root(weight)
+    p, variables = X.columns, X.columns + Y.columns
+    slots, shifts = np.empty(variables, np.int64), np.empty(variables)
+    for a in range(variables):
+        slots[a], shifts[a] = a, design.summary[a, MEAN] if intercept else 0.0
+    gather_dense(X, rows, roots, slots[:p], shifts[:p], design.matrix, slots[:p])
+    gather_dense(Y, rows, roots, slots[: Y.columns], shifts[p:], design.matrix, slots[p:])
+
+
+# Fill a design from the rows order[start:stop].
+_load = by_type("load", {Gram: _load_gram, Columns: _load_columns})
+
+
+@entry
+def load_design(
+    design: Any, X: Any, Y: Dense, weights: Array, order: Array, start: int, stop: int, intercept: bool, control: Array
+) -> None:
+    _load(design, X, Y, weights, order, start, stop, intercept, new_block(X.columns + Y.columns), control)
+
+
+@entry
+def solve_row_sets(
+    design: Any, capacity: int, X: Any, Y: Dense, weights: Array, sets: RowSets, first: int,
+    l1_ratio: float, options: Options, models: Array, warm: int, control: Array,
+) -> int:  # fmt: skip
+    """Solve problems `first` and on, into `models` (problem, target, alpha). `design` is workspace."""
+    work, block = work_for(design, capacity, control), new_block(X.columns + Y.columns)
+    used = np.empty(X.rows) if len(sets.seeds) else weights
+    worst = CONVERGED
+    for i in range(len(models)):
+        if stopped(control):
+            break
+        if len(sets.seeds):
+            draw_weights(sets.seeds[first + i], sets.with_replacement, sets.order, weights, used)
+            start, stop = 0, len(sets.order)
+        else:
+            start, stop = sets.offsets[first + i], sets.offsets[first + i + 1]
+        _load(design, X, Y, used, sets.order, start, stop, options.intercept, block, control)
+        for t in range(Y.columns):
+            worst = larger(worst, solve_path(design, work, t, l1_ratio, options, models[i, t], 0, warm, False))
+    return worst
+
+
+@inline
+def fold_edge(rows: int, folds: int, fold: int) -> int:
+    """Where a contiguous fold starts. The first rows % folds of them have one row more."""
+    return fold * (rows // folds) + smaller(fold, rows % folds)
+
+
+@entry
+def score_row_sets(
+    design: Any, capacity: int, X: Any, Y: Dense, weights: Array, sets: RowSets, first: int,
+    l1_ratio: float, options: Options, grid: Array, relative: bool, tops: Array, errors: Array, control: Array,
+) -> int:  # fmt: skip
+    """Cross-validate problems `first` and on, each on its own grid, tops[problem, target] * grid[target].
+
+    `errors` (problem, target, fold, alpha) starts as zeros. A fold that cannot be scored is set to NaN.
+    """
+    work, block = work_for(design, capacity, control), new_block(X.columns + Y.columns)
+    path = np.empty((grid.shape[1], X.columns + EXTRAS))
+    worst = CONVERGED
+    for i in range(len(errors)):
+        start, n = sets.offsets[first + i], sets.offsets[first + i + 1] - sets.offsets[first + i]
+        folds, train = smaller(errors.shape[2], n), np.empty(n, np.int64)
+        for fold in range(-1 if relative else 0, errors.shape[2]):  # fold -1 holds nothing out, and finds the grid
+            if stopped(control):
+                return worst
+            low, high = 0, 0
+            if 0 <= fold < folds:
+                low, high = fold_edge(n, folds, fold), fold_edge(n, folds, fold + 1)
+            held_out = 0.0
+            for position in range(n):
+                row, weight = row_and_weight(sets.order, weights, start + position)
+                if low <= position < high:
+                    held_out += weight
+                else:
+                    train[position if position < low else position - (high - low)] = row
+            if fold < 0 or held_out > 0:
+                _load(design, X, Y, weights, train, 0, n - (high - low), options.intercept, block, control)
+            for t in range(Y.columns):
+                if fold >= 0 and not (held_out > 0 and design.summary[WEIGHT, HEADER] > 0):
+                    errors[i, t, fold, 0] = np.nan
+                    continue
+                for a in range(len(path)):
+                    path[a, ALPHA] = 1.0 if fold < 0 else tops[i, t] * grid[t, a]
+                models = path[: 1 if fold < 0 else len(path)]
+                worst = larger(worst, solve_path(design, work, t, l1_ratio, options, models, 0, 0, fold < 0))
+                if fold < 0:
+                    tops[i, t] = path[0, ALPHA]
+                else:
+                    out = errors[i, t, fold]
+                    add_errors_on_rows(X, Y, weights, sets.order, start + low, start + high, t, path, out)
+    return worst
+
+
+@entry
+def sort_rows(codes: Array, offsets: Array) -> Array:
+    """The rows in order of their codes, of which offsets[c] are below c."""
+    order, places = np.empty(len(codes), np.int64), offsets.copy()
+    for row in range(len(codes)):
+        order[places[codes[row]]] = row
+        places[codes[row]] += 1
+    return order

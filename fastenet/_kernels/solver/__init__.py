@@ -1,0 +1,1 @@
+"""The exact solver: one algorithm, over any design."""

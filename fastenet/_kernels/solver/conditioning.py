@@ -1,0 +1,50 @@
+"""Whether X'X can resolve the features that no penalty holds back.
+
+A zero gradient proves little about them if their columns are dependent to within rounding but not exactly:
+X'X squares the condition number, so that such a direction looks the same as one that is not there.
+"""
+
+from typing import Any
+
+from ..compiler import inline
+from ..simd import LANES, root, store
+from ..vectors import clear_row
+from .factor import back_substitute, update_factor
+from .penalty import firmness
+from .workspace import CORRELATION, DIAGONAL, FACE, NORM, PIVOT_INVERSE, SPARE, Work
+
+_SMALL_PIVOT = 1e-6
+_NULL, _CLEAR = 1e-13, 1e-10  # eigenvalues of the correlation matrix: lost in rounding, and well above it
+_WILD = 1e-9  # a rounding error in P this large beside y'y means that huge coefficients cancel
+
+
+@inline
+def is_resolved(design: Any, work: Work, noise: float) -> bool:
+    table, notes = work.table, work.notes[0]
+    for j in range(0, notes.features, LANES):
+        store(table, (SPARE, j), firmness(table, j, root(notes.target_squares)))
+    count = checksum = 0
+    for j in range(notes.features):
+        if table[SPARE, j] == 0 and abs(table[CORRELATION, j]) <= 1e-6 * table[NORM, j] * root(notes.target_squares):
+            work.lists[FACE, count] = j
+            count += 1
+            checksum += (j + 1) * (j + 40503)
+    if checksum != notes.inspected:
+        notes.inspected, notes.singular, notes.blurred = checksum, False, False
+        if count > 1 and update_factor(design, work, count, 1e300)[0]:
+            for last in range(count):
+                inverse = table[PIVOT_INVERSE, last]
+                if inverse * inverse * table[DIAGONAL, work.lists[FACE, last]] * _SMALL_PIVOT < 1:
+                    continue
+                # v = U^-1 e has v'Hv = 1, so 1 / |v|^2 estimates an eigenvalue.
+                clear_row(table, SPARE)
+                table[SPARE, last] = 1.0
+                back_substitute(work.factor, table, SPARE, last + 1)
+                length = 0.0
+                for i in range(last + 1):
+                    length += table[SPARE, i] * table[SPARE, i] * table[DIAGONAL, work.lists[FACE, i]]
+                eigenvalue = 1 / length - notes.damping
+                notes.singular |= eigenvalue < _NULL
+                notes.blurred |= _NULL <= eigenvalue < _CLEAR
+    # Exact dependence leaves a clear space above the null eigenvalues. A spectrum that fades out does not.
+    return not (notes.singular and (notes.blurred or noise > _WILD * notes.target_squares))

@@ -1,0 +1,228 @@
+"""The forms in which the solver can be given its columns.
+
+It sees them through a column dot and a column update on a *state*, which stands for a residual r. Columns
+are centred if there is an intercept, and multiplied by the root of each row's weight.
+"""
+
+from typing import Any, NamedTuple
+
+from ..compiler import by_type, inline
+from ..moments import MEAN, shape_of
+from ..simd import LANES, item, load, store
+from ..storage import Dense, element
+from ..vectors import Array, add_row, copy_row, dot
+from .workspace import COEF, STATE, Work
+
+
+class Gram(NamedTuple):
+    """Completed moments. The state is X'r, so a column dot is a look-up."""
+
+    summary: Array
+
+
+class Columns(NamedTuple):
+    """A copy of each feature, and then each target, as a row of `matrix`. The state is r."""
+
+    summary: Array
+    matrix: Array
+
+
+class SparseColumns(NamedTuple):
+    """Compressed columns, not centred: a column's true form has `offsets[j]` less of one unit vector.
+
+    The state is r with any multiple of that vector added, and the multiple in its last place.
+    """
+
+    summary: Array
+    values: Array
+    rows: Array
+    starts: Array
+    offsets: Array
+    target: Array  # one row
+
+
+class InPlace(NamedTuple):
+    """Columns read from X at each use, for when a copy would be too large. The state is r."""
+
+    summary: Array
+    X: Dense
+    rows: Array
+    features: Array
+    intercept: bool
+    vectors: Array  # rows: the target, the root weights, scratch
+
+
+@inline
+def _fetch(design: InPlace, j: int) -> None:
+    X, vectors = design.X, design.vectors
+    column, mean = design.features[j], design.summary[j, MEAN] * design.intercept
+    for i in range(len(design.rows)):
+        vectors[2, i] = (element(X, item(design.rows, i), column) - mean) * item(vectors, (1, i))
+
+
+def _gram_dot(design: Gram, j: int, states: Array, row: int) -> float:
+    return item(states, (row, j))
+
+
+def _columns_dot(design: Columns, j: int, states: Array, row: int) -> float:
+    return dot(design.matrix, j, states, row, 0, states.shape[1])
+
+
+def _sparse_dot(design: SparseColumns, j: int, states: Array, row: int) -> float:
+    values, rows = design.values, design.rows
+    e, stop = item(design.starts, j), item(design.starts, j + 1)
+    even, odd = -item(design.offsets, j) * states[row, -1], 0.0
+    while e + 1 < stop:
+        even += item(values, e) * item(states, (row, item(rows, e)))
+        odd += item(values, e + 1) * item(states, (row, item(rows, e + 1)))
+        e += 2
+    if e < stop:
+        even += item(values, e) * item(states, (row, item(rows, e)))
+    return even + odd
+
+
+def _in_place_dot(design: InPlace, j: int, states: Array, row: int) -> float:
+    _fetch(design, j)
+    return dot(design.vectors, 2, states, row, 0, states.shape[1])
+
+
+# x_j'r, for the r that states[row] stands for.
+column_dot = by_type(
+    "column_dot", {Gram: _gram_dot, Columns: _columns_dot, SparseColumns: _sparse_dot, InPlace: _in_place_dot}
+)
+
+
+def _gram_add(design: Gram, j: int, scale: float, states: Array, row: int) -> None:
+    add_row(design.summary, j, scale, states, row, 0, states.shape[1])
+
+
+def _columns_add(design: Columns, j: int, scale: float, states: Array, row: int) -> None:
+    add_row(design.matrix, j, scale, states, row, 0, states.shape[1])
+
+
+def _sparse_add(design: SparseColumns, j: int, scale: float, states: Array, row: int) -> None:
+    for e in range(item(design.starts, j), item(design.starts, j + 1)):
+        states[row, item(design.rows, e)] += scale * item(design.values, e)
+    states[row, -1] += scale * item(design.offsets, j)
+
+
+def _in_place_add(design: InPlace, j: int, scale: float, states: Array, row: int) -> None:
+    _fetch(design, j)
+    add_row(design.vectors, 2, scale, states, row, 0, states.shape[1])
+
+
+# r += scale * x_j
+column_add = by_type(
+    "column_add", {Gram: _gram_add, Columns: _columns_add, SparseColumns: _sparse_add, InPlace: _in_place_add}
+)
+
+
+@inline
+def _add_four_at_a_time(matrix: Array, work: Work, members: int, count: int, scales: int, row: int) -> None:
+    table, lists, states = work.table, work.lists, work.states
+    for i in range(0, count - 3, 4):
+        a, b = item(lists, (members, i)), item(lists, (members, i + 1))
+        c, d = item(lists, (members, i + 2)), item(lists, (members, i + 3))
+        of_a, of_b = item(table, (scales, i)), item(table, (scales, i + 1))
+        of_c, of_d = item(table, (scales, i + 2)), item(table, (scales, i + 3))
+        for j in range(0, states.shape[1], LANES):
+            total = load(states, (row, j)) + of_a * load(matrix, (a, j)) + of_b * load(matrix, (b, j))
+            store(states, (row, j), total + of_c * load(matrix, (c, j)) + of_d * load(matrix, (d, j)))
+    for i in range(count & -4, count):
+        add_row(matrix, item(lists, (members, i)), item(table, (scales, i)), states, row, 0, states.shape[1])
+
+
+def _gram_combine(design: Gram, work: Work, members: int, count: int, scales: int, row: int) -> None:
+    _add_four_at_a_time(design.summary, work, members, count, scales, row)
+
+
+def _columns_combine(design: Columns, work: Work, members: int, count: int, scales: int, row: int) -> None:
+    _add_four_at_a_time(design.matrix, work, members, count, scales, row)
+
+
+def _combine_one_by_one(design: Any, work: Work, members: int, count: int, scales: int, row: int) -> None:
+    for i in range(count):
+        column_add(design, work.lists[members, i], work.table[scales, i], work.states, row)
+
+
+# r += the sum over i < count of table[scales, i] * x_j, with j = lists[members, i]
+combine = by_type(
+    "combine",
+    {
+        Gram: _gram_combine,
+        Columns: _columns_combine,
+        SparseColumns: _combine_one_by_one,
+        InPlace: _combine_one_by_one,
+    },
+)
+
+
+def _gram_target(design: Gram, target: int, states: Array) -> None:
+    copy_row(design.summary, target, 1.0, states, STATE, states.shape[1])
+
+
+def _columns_target(design: Columns, target: int, states: Array) -> None:
+    copy_row(design.matrix, target, 1.0, states, STATE, states.shape[1])
+
+
+def _sparse_target(design: SparseColumns, target: int, states: Array) -> None:
+    copy_row(design.target, 0, 1.0, states, STATE, states.shape[1])
+
+
+def _in_place_target(design: InPlace, target: int, states: Array) -> None:
+    copy_row(design.vectors, 0, 1.0, states, STATE, states.shape[1])
+
+
+# r = y
+start_from_target = by_type(
+    "start_from_target",
+    {Gram: _gram_target, Columns: _columns_target, SparseColumns: _sparse_target, InPlace: _in_place_target},
+)
+
+
+def _gram_squares(design: Gram, work: Work) -> float:
+    notes, width = work.notes[0], work.states.shape[1]
+    explained = dot(work.table, COEF, design.summary, notes.target, 0, width)
+    return notes.target_squares - explained - dot(work.table, COEF, work.states, STATE, 0, width)
+
+
+def _dense_squares(design: Any, work: Work) -> float:
+    return dot(work.states, STATE, work.states, STATE, 0, work.states.shape[1])
+
+
+def _sparse_squares(design: SparseColumns, work: Work) -> float:
+    multiple = work.states[STATE, -1]
+    return dot(work.states, STATE, work.states, STATE, 0, work.states.shape[1]) - 2 * multiple * multiple
+
+
+# r'r
+residual_squares = by_type(
+    "residual_squares",
+    {Gram: _gram_squares, Columns: _dense_squares, SparseColumns: _sparse_squares, InPlace: _dense_squares},
+)
+
+
+def _gram_sizes(design: Gram) -> tuple[int, float, float]:
+    features = shape_of(design.summary)[0]
+    return features, features + 40.0, 8.0
+
+
+def _columns_sizes(design: Columns) -> tuple[int, float, float]:
+    rows = design.matrix.shape[1]
+    return rows, rows + 40.0, rows + 40.0
+
+
+def _sparse_sizes(design: SparseColumns) -> tuple[int, float, float]:
+    cost = 6.0 * len(design.values) / len(design.starts) + 100.0
+    return design.target.shape[1], cost, cost
+
+
+def _in_place_sizes(design: InPlace) -> tuple[int, float, float]:
+    rows = design.vectors.shape[1]
+    return rows, 8.0 * rows, 8.0 * rows
+
+
+# The length of a state, and the costs of a column update and a column dot in vectorised multiply-adds.
+sizes = by_type(
+    "sizes", {Gram: _gram_sizes, Columns: _columns_sizes, SparseColumns: _sparse_sizes, InPlace: _in_place_sizes}
+)

@@ -1,0 +1,158 @@
+"""A Cholesky factor U'U = X'X + diag(l2) of the features in lists[FACTORED], with O(k^2) adds and drops.
+
+The diagonal is kept apart, as PIVOT_INVERSE. Each row has LINE zeros on either side of its entries, so that
+whole registers can be used. A little damping on the diagonal makes dependent columns an ordinary case.
+"""
+
+from typing import Any
+
+from ..compiler import inline, kernel
+from ..control import stopped
+from ..simd import LANES, item, larger, load, root, smaller, store
+from ..vectors import LINE, Array, add_products, add_row, clear_row, dot
+from .designs import column_add, column_dot, sizes
+from .workspace import DIAGONAL, FACE, FACTORED, L2, MARKS, PIVOT_INVERSE, SPARE, STEP, Work
+
+_PANEL = 64  # rows that stream through the cache together
+
+
+@kernel
+def eliminate(U: Array, table: Array, old: int, new: int, control: Array) -> bool:
+    """Turn columns old..new of U from matrix entries into factor entries. False if a pivot fails."""
+    first = 0
+    while first < new:
+        last = smaller(first + LINE, old if first < old else new)
+        start = larger(first, old)
+        for panel in range(0, first, _PANEL):
+            add_products(U, panel, smaller(panel + _PANEL, first), -1.0, U, first, last - first, start, new)
+        for i in range(first, last):
+            for t in range(first, i):
+                add_row(U, t, -item(U, (t, i)), U, i, start, new)
+            if i >= old:
+                if not U[i, i] > 0 or stopped(control):
+                    return False
+                table[PIVOT_INVERSE, i] = 1 / root(U[i, i])
+                for j in range(larger(i - LINE, 0), i + 1):
+                    U[i, j] = 0.0
+            for j in range(start, new, LANES):
+                store(U, (i, j), load(U, (i, j)) * item(table, (PIVOT_INVERSE, i)))
+        first = last
+    return True
+
+
+@inline
+def _append(design: Any, work: Work, old: int, new: int) -> bool:
+    table, lists, U = work.table, work.lists, work.factor
+    for i in range(new):
+        for j in range(new, new + LINE, LANES):
+            store(U, (i, j), 0.0)
+    for column in range(old, new):
+        if stopped(work.control):
+            return False
+        j = lists[FACTORED, column]
+        clear_row(work.states, STEP)
+        column_add(design, j, 1.0, work.states, STEP)
+        for i in range(column):
+            U[i, column] = column_dot(design, item(lists, (FACTORED, i)), work.states, STEP)
+        U[column, column] = table[DIAGONAL, j] * (1 + work.notes[0].damping) + table[L2, j]
+        for i in range(larger(column - LINE, 0), column):
+            U[column, i] = 0.0
+    return eliminate(U, table, old, new, work.control)
+
+
+@inline
+def _drop(work: Work, position: int, size: int) -> None:
+    """Close up the column, and rotate its row into the rows below."""
+    table, U = work.table, work.factor
+    for i in range(position):
+        for j in range(position, size, LANES):
+            store(U, (i, j), load(U, (i, j + 1)))
+    for j in range(larger(position - LINE, 0), size + LANES):
+        table[SPARE, j] = U[position, j]
+    for i in range(position + 1, size):
+        pivot, loose = 1 / table[PIVOT_INVERSE, i], table[SPARE, i]
+        inverse = 1 / root(pivot * pivot + loose * loose)
+        cosine, sine = pivot * inverse, loose * inverse
+        table[PIVOT_INVERSE, i - 1], table[SPARE, i] = inverse, 0.0
+        work.lists[FACTORED, i - 1] = work.lists[FACTORED, i]
+        for j in range(i & -LANES, size, LANES):
+            row, rest = load(U, (i, j + 1)), load(table, (SPARE, j + 1))
+            store(U, (i - 1, j), cosine * row + sine * rest)
+            store(table, (SPARE, j + 1), cosine * rest - sine * row)
+
+
+@inline
+def back_substitute(U: Array, table: Array, row: int, size: int) -> None:
+    for i in range(size - 1, -1, -1):
+        known = dot(U, i, table, row, (i + 1) & -LANES, size)
+        table[row, i] = (item(table, (row, i)) - known) * item(table, (PIVOT_INVERSE, i))
+
+
+@kernel
+def solve_factored(U: Array, table: Array, row: int, size: int) -> None:
+    """table[row] = (U'U)^-1 table[row]"""
+    for i in range(size):
+        value = item(table, (row, i)) * item(table, (PIVOT_INVERSE, i))
+        add_row(U, i, -value, table, row, (i + 1) & -LANES, size)
+        table[row, i] = value
+    back_substitute(U, table, row, size)
+
+
+@inline
+def _append_cost(design: Any, old: int, new: int) -> float:
+    _, add_cost, dot_cost = sizes(design)
+    entries = 0.5 * (new * new - old * old)
+    return (new - old) * (2 * add_cost + 200) + entries * dot_cost + (new * new * new - old * old * old) / 18
+
+
+@kernel
+def update_factor(design: Any, work: Work, count: int, allowance: float) -> tuple[bool, float]:
+    """Bring the factor to the face, and put the face in the factor's order, if that is worth its price.
+
+    It is once iterating has cost as much, so neither choice can lose by more than a factor of two.
+    Returns whether it was done, and the price of a new factor.
+    """
+    lists, notes = work.lists, work.notes[0]
+    if count > notes.capacity:
+        return False, 1e300
+    for i in range(notes.factored):
+        lists[MARKS, lists[FACTORED, i]] = 0
+    for i in range(count):
+        lists[MARKS, lists[FACE, i]] = 1
+    kept, price = 0, 0.0
+    for i in range(notes.factored):
+        kept += lists[MARKS, lists[FACTORED, i]]
+        price += (1 - lists[MARKS, lists[FACTORED, i]]) * (notes.factored - i) * (notes.factored + 400.0)
+    price += _append_cost(design, kept, count)
+    new_price = _append_cost(design, 0, count)
+    budget = notes.debt + allowance
+    if new_price <= price or (notes.stale and new_price <= budget):
+        if new_price > budget:
+            return False, new_price
+        notes.factored, notes.stale = 0, False
+    elif price > budget:
+        return False, price
+
+    size = notes.factored
+    for i in range(size - 1, -1, -1):
+        j = lists[FACTORED, i]
+        if lists[MARKS, j] == 0:
+            _drop(work, i, size)
+            size -= 1
+        lists[MARKS, j] = 0
+    kept = size
+    for i in range(count):
+        if lists[MARKS, lists[FACE, i]]:
+            lists[FACTORED, size] = lists[FACE, i]
+            size += 1
+    while kept < count and not _append(design, work, kept, count):
+        kept, notes.damping = 0, notes.damping * 30
+        if notes.damping > 1 or stopped(work.control):
+            notes.factored = 0
+            return False, 1e300
+    notes.factored = count
+    if not notes.stale:
+        notes.debt = 0.0
+    for i in range(count):
+        lists[FACE, i] = lists[FACTORED, i]
+    return True, new_price

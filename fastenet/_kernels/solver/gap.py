@@ -1,0 +1,69 @@
+"""The duality gap. docs/method.md derives it."""
+
+from typing import Any
+
+from ..compiler import inline, kernel
+from ..simd import (
+    LANES, clip, if_greater, lane_max, lane_sum, larger, load, magnitude, root, smaller, splat, store,
+)  # fmt: skip
+from ..vectors import Array
+from .designs import column_dot, residual_squares
+from .penalty import coordinate_update
+from .workspace import COEF, CORRELATION, L1, L2, LOWER, NORM, STATE, UPPER, VIOLATION, Work
+
+_HUGE = 1e300
+_JUST_INSIDE = 1 - 1e-15
+
+
+@inline
+def _fenchel_excess(table: Array, j: int, u: Any, inverse_l2: Any) -> Any:
+    """h(w) + h*(u) - u w, which is never negative, with h*(u) = u v - h(v) at the best v."""
+    w, l1 = load(table, (COEF, j)), load(table, (L1, j))
+    v = coordinate_update(u, l1, inverse_l2, load(table, (LOWER, j)), load(table, (UPPER, j)))
+    return (v - w) * (u - 0.5 * load(table, (L2, j)) * (v + w)) - l1 * (magnitude(v) - magnitude(w))
+
+
+@kernel
+def duality_gap(design: Any, work: Work) -> tuple[float, float, float, float, float]:
+    """The gaps at the dual points r and t r, the objective, its rounding error, and the squared violations."""
+    table, notes = work.table, work.notes[0]
+    for j in range(notes.features):
+        table[CORRELATION, j] = column_dot(design, j, work.states, STATE)
+
+    reach = splat(0.0)
+    for j in range(0, notes.features, LANES):
+        reach += magnitude(load(table, (COEF, j))) * load(table, (NORM, j))
+    size = root(notes.target_squares) + lane_sum(reach)  # of the terms that cancel in r
+    notes.slack = notes.rounding * size
+
+    penalty = energy = splat(0.0)
+    overshoot = splat(1.0)
+    for j in range(0, notes.features, LANES):
+        w, l1, norm = load(table, (COEF, j)), load(table, (L1, j)), load(table, (NORM, j))
+        ridge, correlation = load(table, (L2, j)) * w, load(table, (CORRELATION, j))
+        penalty += l1 * magnitude(w) + 0.5 * ridge * w
+        # The subdifferential of h at w is [low, high].
+        low = if_greater(w, load(table, (LOWER, j)), ridge + if_greater(w, 0.0, l1, -1.0 * l1), -_HUGE)
+        high = if_greater(load(table, (UPPER, j)), w, ridge + if_greater(0.0, w, -1.0 * l1, l1), _HUGE)
+        allowed = clip(correlation, low, high)
+        excess = correlation - allowed
+        excess -= clip(excess, -notes.slack * norm, notes.slack * norm)  # rounding could explain this much
+        store(table, (CORRELATION, j), allowed + excess)
+        violation = magnitude(excess) / larger(norm, 1 / _HUGE)
+        store(table, (VIOLATION, j), violation)
+        energy += violation * violation
+        ratio = magnitude(allowed + excess - ridge) / l1
+        overshoot = larger(overshoot, if_greater(smaller(l1, violation), 0.0, ratio, 1.0))
+
+    t = _JUST_INSIDE / lane_max(overshoot)
+    plain = scaled = splat(0.0)
+    for j in range(0, notes.features, LANES):
+        correlation, inverse_l2 = load(table, (CORRELATION, j)), smaller(1.0 / load(table, (L2, j)), _HUGE)
+        excess = _fenchel_excess(table, j, correlation, inverse_l2)
+        plain += if_greater(load(table, (VIOLATION, j)), 0.0, excess, 0.0)
+        scaled += _fenchel_excess(table, j, t * correlation, inverse_l2)
+
+    squares = larger(residual_squares(design, work), 0.0)
+    scaled_gap = lane_sum(scaled) + 0.5 * (1 - t) * (1 - t) * squares
+    objective = 0.5 * squares + lane_sum(penalty)
+    return lane_sum(plain), scaled_gap, objective, notes.slack * size, lane_sum(energy)

@@ -1,0 +1,112 @@
+"""The penalty on one feature: h(w) = l1 |w| + l2 w^2 / 2 for lower <= w <= upper."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..compiler import entry, inline, kernel
+from ..moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
+from ..simd import LANES, clip, if_greater, lane_max, larger, load, root, smaller, splat, store
+from ..vectors import Array
+from .workspace import COEF, DIAGONAL, INVERSE, L1, L1_PER_ALPHA, L2, L2_PER_ALPHA, LOWER, NORM, UPPER, Work
+
+ROUNDING = 8 * np.finfo(np.float64).eps
+DAMPING = 1e-12
+POLISH = 1e-4  # a single fit aims this far below tol: reading X costs more than the extra iterations
+NEGLIGIBLE = 1e-9  # a penalty this small beside the data cannot be relied on to hold a coefficient back
+_FAR = 1e30  # an open bound, as a multiple of |y| / |x|: finite, so that the gap never meets inf - inf
+_VANISHING = 1e-290  # a sum of squares too near underflow to divide by
+
+
+class Options(NamedTuple):
+    factors: Array  # (1 or targets, features), or empty for all ones
+    bounds: Array  # (2, features), or empty for none
+    intercept: bool
+    standardize: bool
+    tol: float
+    aim: float  # at most tol: the gap to work towards
+    max_iter: int
+
+
+@inline
+def coordinate_update(pull: Any, l1: Any, inverse: Any, lower: Any, upper: Any) -> Any:
+    """The w in [lower, upper] that minimises w^2 / (2 inverse) - pull w + l1 |w|."""
+    return clip((pull - clip(pull, -1.0 * l1, l1)) * inverse, lower, upper)
+
+
+@inline
+def firmness(table: Array, j: Any, target_norm: float) -> Any:
+    """Of the features from j on, 0 for those that can move and have no penalty to speak of, else 1."""
+    held = if_greater(load(table, (L1, j)), NEGLIGIBLE * target_norm * load(table, (NORM, j)), 1.0, 0.0)
+    held = if_greater(load(table, (L2, j)), NEGLIGIBLE * load(table, (DIAGONAL, j)), 1.0, held)
+    return if_greater(load(table, (UPPER, j)), load(table, (LOWER, j)), held, 1.0)
+
+
+@inline
+def total_squares(summary: Array, variable: int, intercept: bool) -> float:
+    mean = 0.0 if intercept else summary[variable, MEAN]
+    return summary[variable, SQUARES] + summary[WEIGHT, HEADER] * mean * mean
+
+
+@inline
+def _feature_terms(summary: Array, j: int, target: int, l1_ratio: float, options: Options) -> Any:
+    """l1 and l2 per unit of alpha, the bounds, and x'x. A constant or excluded feature is pinned."""
+    weight, diagonal = summary[WEIGHT, HEADER], total_squares(summary, j, options.intercept)
+    factor = options.factors[smaller(target, len(options.factors) - 1), j] if len(options.factors) else 1.0
+    lower = options.bounds[0, j] if len(options.bounds) else -np.inf
+    upper = options.bounds[1, j] if len(options.bounds) else np.inf
+    if diagonal < _VANISHING or factor == np.inf:
+        lower = upper = clip(0.0, lower, upper)
+        factor = 0.0 if factor == np.inf else factor
+    variance = larger(summary[j, SQUARES], 0.0) / weight if options.standardize else 1.0
+    l1, l2 = weight * factor * l1_ratio * root(variance), weight * factor * (1 - l1_ratio) * variance
+    return l1, l2, lower, upper, diagonal
+
+
+@entry
+def penalty_terms(summary: Array, target: int, l1_ratio: float, options: Options) -> Array:
+    """The rows l1, l2, lower and upper."""
+    terms = np.empty((4, shape_of(summary)[0]))
+    for j in range(terms.shape[1]):
+        terms[0, j], terms[1, j], terms[2, j], terms[3, j], _ = _feature_terms(summary, j, target, l1_ratio, options)
+    return terms
+
+
+@kernel
+def set_problem(work: Work, summary: Array, target: int, l1_ratio: float, options: Options) -> None:
+    """Describe each feature for one target, and forget the last problem."""
+    table, notes = work.table, work.notes[0]
+    notes.target = notes.features + target
+    notes.target_squares = total_squares(summary, notes.target, options.intercept)
+    notes.rounding, notes.damping, notes.debt = ROUNDING, DAMPING, 0.0
+    notes.factored, notes.inspected = 0, -1
+    notes.stale = notes.crawling = False
+    far, poison = _FAR * root(notes.target_squares), 0.0
+    for j in range(notes.features):
+        l1, l2, lower, upper, diagonal = _feature_terms(summary, j, target, l1_ratio, options)
+        table[L1_PER_ALPHA, j], table[L2_PER_ALPHA, j] = l1, l2
+        table[LOWER, j], table[UPPER, j], table[COEF, j] = lower, upper, clip(0.0, lower, upper)
+        table[DIAGONAL, j] = larger(diagonal, _VANISHING)
+        table[NORM, j] = root(table[DIAGONAL, j])
+        far += _FAR * abs(table[COEF, j]) * table[NORM, j]
+        poison += 0.0 * diagonal
+    notes.target_squares += poison  # NaN if any column has a bad value, even one that is pinned
+    for j in range(0, notes.features, LANES):
+        reach = far / larger(load(table, (NORM, j)), _VANISHING)
+        store(table, (LOWER, j), larger(load(table, (LOWER, j)), load(table, (COEF, j)) - reach))
+        store(table, (UPPER, j), smaller(load(table, (UPPER, j)), load(table, (COEF, j)) + reach))
+
+
+@kernel
+def set_alpha(work: Work, alpha: float) -> None:
+    table, notes = work.table, work.notes[0]
+    loose = moved = splat(0.0)
+    for j in range(0, notes.features, LANES):
+        l2 = alpha * load(table, (L2_PER_ALPHA, j))
+        moved = larger(moved, if_greater(l2, 0.0, 1.0, 0.0))
+        store(table, (L1, j), alpha * load(table, (L1_PER_ALPHA, j)))
+        store(table, (L2, j), l2)
+        store(table, (INVERSE, j), 1.0 / larger(load(table, (DIAGONAL, j)) + l2, _VANISHING))
+        loose = larger(loose, 1.0 - firmness(table, j, root(notes.target_squares)))
+    notes.unpenalised = lane_max(loose) > 0
+    notes.stale = notes.factored > 0 and (notes.stale or lane_max(moved) > 0)

@@ -1,0 +1,72 @@
+"""The solver's memory. Sums of squares are not divided by the total weight: the penalty is multiplied."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compiler import allocator
+from ..vectors import LINE, Array, aligned, odd_lines, padded, zeros
+
+# Rows of Work.table with an entry per feature.
+(
+    COEF, LOWER, UPPER, L1, L2, L1_PER_ALPHA, L2_PER_ALPHA,
+    DIAGONAL,  # x'x
+    NORM,  # its root
+    INVERSE,  # 1 / (x'x + l2)
+    CORRELATION,  # x'r
+    VIOLATION,  # how far that is from the penalty's subdifferential, over NORM
+    # Rows with an entry per member of the face.
+    DESCENT, REMAINDER, DIRECTION, SEARCH, PRODUCT, REACH, PIVOT_INVERSE, SPARE,
+    TABLE_ROWS,
+) = range(21)  # fmt: skip
+
+# Rows of Work.lists, which hold feature numbers.
+ACTIVE, FACE, FACTORED, MARKS, LIST_ROWS = range(5)
+
+# Rows of Work.states: the residual as the design represents it, and changes to it.
+STATE, IMAGE, STEP, STATE_ROWS = range(4)
+
+NOTES = np.dtype(
+    [
+        ("features", np.int64),
+        ("target", np.int64),  # its row in the design's summary
+        ("target_squares", np.float64),
+        ("rounding", np.float64),  # the relative error assumed of a correlation
+        ("slack", np.float64),  # the error of x'r / |x| that this comes to
+        ("capacity", np.int64),  # the most features that the factor can hold
+        ("factored", np.int64),  # how many it holds
+        ("damping", np.float64),
+        ("debt", np.float64),  # iterative work that a current factor would have saved
+        ("stale", np.bool_),  # the ridge term has changed since the factor was made
+        ("crawling", np.bool_),  # sweeps were too slow last time
+        ("unpenalised", np.bool_),  # some feature has no penalty to speak of
+        ("inspected", np.int64),  # a checksum of those whose conditioning is known
+        ("singular", np.bool_),
+        ("blurred", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Work(NamedTuple):
+    table: Array
+    lists: Array
+    states: Array
+    factor: Array
+    notes: Array  # one record
+    control: Array
+
+
+@allocator
+def new_work(features: int, state_size: int, capacity: int, control: Array) -> Work:
+    notes = np.empty(1, NOTES)
+    notes[0].features = features
+    notes[0].capacity = capacity
+    return Work(
+        zeros(TABLE_ROWS, padded(features) + LINE),
+        np.empty((LIST_ROWS, features + LINE), np.int64),
+        zeros(STATE_ROWS, padded(state_size)),
+        aligned(capacity, odd_lines(capacity + 2 * LINE)),
+        notes,
+        control,
+    )

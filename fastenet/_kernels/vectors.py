@@ -1,0 +1,125 @@
+"""Dense arithmetic on the rows of aligned, zero-padded matrices.
+
+A vector is named by a matrix and a row, so that no array view is built in a hot loop.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .compiler import allocator, inline, kernel
+from .simd import LANES, item, lane_sum, larger, load, smaller, splat, store
+
+Array = np.ndarray[Any, Any]
+LINE = 8  # float64 values in a cache line, and rows in a tile
+
+
+def padded_size(count: int) -> int:
+    return (count + LINE - 1) & -LINE
+
+
+padded = inline(padded_size)
+
+
+@allocator
+def aligned(rows: int, columns: int) -> Array:
+    """An uninitialised matrix that starts on a cache line."""
+    memory = np.empty(rows * columns + LINE)
+    first = (-np.int64(memory.ctypes.data) >> 3) & (LINE - 1)
+    return memory[first : first + rows * columns].reshape((rows, columns))
+
+
+@inline
+def clear_row(matrix: Array, row: int) -> None:
+    for j in range(0, matrix.shape[1], LANES):
+        store(matrix, (row, j), 0.0)
+
+
+@allocator
+def zeros(rows: int, columns: int) -> Array:
+    matrix = aligned(rows, columns)
+    for row in range(rows):
+        clear_row(matrix, row)
+    return matrix
+
+
+@inline
+def copy_row(source: Array, i: int, scale: float, target: Array, k: int, stop: int) -> None:
+    for j in range(0, stop, LANES):
+        store(target, (k, j), scale * load(source, (i, j)))
+
+
+@inline
+def add_row(source: Array, i: int, scale: float, target: Array, k: int, start: int, stop: int) -> None:
+    for j in range(start, stop, LANES):
+        store(target, (k, j), load(target, (k, j)) + scale * load(source, (i, j)))
+
+
+@inline
+def dot(a: Array, i: int, b: Array, k: int, start: int, stop: int) -> float:
+    even = odd = splat(0.0)  # two sums hide the latency of an addition
+    j = start
+    while j + LANES < stop:
+        even += load(a, (i, j)) * load(b, (k, j))
+        odd += load(a, (i, j + LANES)) * load(b, (k, j + LANES))
+        j += 2 * LANES
+    if j < stop:
+        even += load(a, (i, j)) * load(b, (k, j))
+    return lane_sum(even + odd)
+
+
+@inline
+def zero_tile() -> Any:
+    zero = splat(0.0)
+    return zero, zero, zero, zero, zero, zero, zero, zero
+
+
+@inline
+def _tile_step(tile: Any, matrix: Array, t: int, a: int, right: Any) -> Any:
+    return (
+        tile[0] + item(matrix, (t, a)) * right,
+        tile[1] + item(matrix, (t, a + 1)) * right,
+        tile[2] + item(matrix, (t, a + 2)) * right,
+        tile[3] + item(matrix, (t, a + 3)) * right,
+        tile[4] + item(matrix, (t, a + 4)) * right,
+        tile[5] + item(matrix, (t, a + 5)) * right,
+        tile[6] + item(matrix, (t, a + 6)) * right,
+        tile[7] + item(matrix, (t, a + 7)) * right,
+    )
+
+
+@inline
+def add_tile(tile: Any, scale: float, target: Array, a: int, rows: int, b: int) -> None:
+    for i in range(smaller(rows, LINE)):
+        store(target, (a + i, b), load(target, (a + i, b)) + scale * tile[i])
+
+
+@kernel
+def add_products(
+    source: Array, first: int, last: int, scale: float, target: Array, a: int, rows: int, b: int, stop: int
+) -> None:
+    """target[a : a + rows, b:stop] += scale * S[:, a : a + rows]' S[:, b:stop] for S = source[first:last].
+
+    `rows` is at most LINE. This is BLAS's syrk without its packing, which dominates on the thin blocks that
+    arise here, and without a second thread pool to hold back.
+    """
+    while b < stop:
+        left = right = zero_tile()
+        if LANES == LINE and b + LANES < stop:  # AVX-512 has the registers for two tiles
+            for t in range(first, last):
+                left = _tile_step(left, source, t, a, load(source, (t, b)))
+                right = _tile_step(right, source, t, a, load(source, (t, b + LANES)))
+            add_tile(right, scale, target, a, rows, b + LANES)
+            done = 2 * LANES
+        else:
+            for t in range(first, last):
+                left = _tile_step(left, source, t, a, load(source, (t, b)))
+            done = LANES
+        add_tile(left, scale, target, a, rows, b)
+        b += done
+
+
+@inline
+def odd_lines(count: int) -> int:
+    """A row length with room for `count` values whose rows do not compete for the same cache sets."""
+    return padded(larger(count, 1)) | LINE

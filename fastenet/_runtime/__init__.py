@@ -1,0 +1,1 @@
+"""What the process offers: threads, memory, and a user who may watch or interrupt."""

@@ -1,0 +1,48 @@
+"""The one thread pool.
+
+Its threads are daemons, unlike those of concurrent.futures, which refuses work once the main thread has ended.
+"""
+
+import os
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from .limits import usable_cores
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.tasks: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
+        self.size = 0
+        self.lock = threading.Lock()
+
+    def submit(self, function: Callable[[], Any], threads: int) -> Future[Any]:
+        """Queue a call, with up to `threads` threads in the pool but never more than there are cores."""
+        if self.size < threads:
+            with self.lock:
+                while self.size < min(threads, usable_cores()):
+                    threading.Thread(target=self._serve, name="fastenet", daemon=True).start()
+                    self.size += 1
+        future: Future[Any] = Future()
+        self.tasks.put((future, function))
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            self._run(*self.tasks.get())
+
+    @staticmethod
+    def _run(future: Future[Any], function: Callable[[], Any]) -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                future.set_exception(error)
+
+
+pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Pool.__init__(pool))  # a child inherits no threads
