@@ -12,7 +12,7 @@ from ._api.rolling import fit_rolling
 from ._engine.moments import Moments
 from ._engine.routes import route_costs
 from ._errors import ConvergenceWarning, DivergenceError, GridEdgeWarning, NotNumericError, TooLargeError
-from ._integrations import jit as _jit  # noqa: F401 (registers the overloads)
+from ._integrations.jit import CompiledFit, CompiledPath
 from ._integrations.precompile import precompile
 from ._results.many import BatchResult, GroupResult, ResampleResult, RollingResult
 from ._results.single import CVResult, FitResult, PathResult
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 # The estimators are left out, so that `import *` works without scikit-learn.
 __all__ = [
-    "BatchResult", "CVResult", "ConvergenceWarning", "DivergenceError", "FitResult", "GridEdgeWarning", "GroupResult",
+    "BatchResult", "CVResult", "CompiledFit", "CompiledPath", "ConvergenceWarning", "DivergenceError", "FitResult", "GridEdgeWarning", "GroupResult",
     "Moments", "NotNumericError", "PathResult", "ResampleResult", "RollingResult", "TooLargeError",
     "elastic_net_gradient_descent", "fit", "fit_batch", "fit_cv", "fit_groups", "fit_path", "fit_resamples",
     "fit_rolling", "hybrid_gradient_descent", "precompile", "reference", "route_costs",

@@ -14,7 +14,15 @@ from .._inputs.data import IN_ORDER, Data, bad_value_error, require_same_index
 from .._inputs.labels import read_groups
 from .._inputs.numbers import read_choice, read_count, read_real
 from .._inputs.options import (
-    DEFAULT_MAX_ITER, DEFAULT_TOL, is_labelled, list_some, read_alpha, read_grid, read_options, read_running, read_starts,
+    DEFAULT_MAX_ITER,
+    DEFAULT_TOL,
+    is_labelled,
+    list_some,
+    read_alpha,
+    read_grid,
+    read_options,
+    read_running,
+    read_starts,
 )  # fmt: skip
 from .._kernels.control import MODELS_FITTED
 from .._kernels.row_sets import RowSets, sort_rows

@@ -6,8 +6,18 @@ from typing import Any
 import numpy as np
 
 from .._engine.cross_validation import (
-    MomentFolds, RowFolds, Scores, choose, cross_validate, fit_folds, out_of_fold, prepare_folds,
+    Choice,
+    MomentFolds,
+    RowFolds,
+    Scores,
+    choose,
+    cross_validate,
+    fit_folds,
+    out_of_fold,
+    polish,
+    prepare_folds,
 )  # fmt: skip
+from .._engine.direct import variances_of
 from .._engine.moments import Moments, stack_of
 from .._engine.prediction import predict_rows
 from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds
@@ -16,7 +26,13 @@ from .._inputs.data import Data
 from .._inputs.folds import Folds, one_part_per_fold, read_folds
 from .._inputs.numbers import library_of, read_choice
 from .._inputs.options import (
-    DEFAULT_MAX_ITER, DEFAULT_TOL, read_grid, read_options, read_ratios, read_running, read_start,
+    DEFAULT_MAX_ITER,
+    DEFAULT_TOL,
+    read_grid,
+    read_options,
+    read_ratios,
+    read_running,
+    read_start,
 )  # fmt: skip
 from .._kernels.solver.path import INTERCEPT
 from .._kernels.vectors import Array
@@ -70,11 +86,16 @@ def fit_cv(
         return prepare_folds(problem, folds, route, options, job)
 
     job = Job(*running)
-    scores = job.run(
-        lambda: cross_validate(fold_source(job), problem.features, grid, relative, ratios, start, job), seconds
-    )
+
+    def work() -> tuple[Scores, Choice, Array]:
+        scores = cross_validate(fold_source(job), problem.features, grid, relative, ratios, start, job)
+        choice = choose(scores.alphas, scores.mse)
+        chosen = np.ravel_multi_index((range(problem.targets), choice.ratio, choice.by_rule(rule)), scores.alphas.shape)
+        return scores._replace(path=polish(scores, chosen, np.take(ratios, choice.ratio), job)), choice, chosen
+
+    scores, choice, chosen = job.run(work, seconds)
     check_convergence(scores.path.extras, options, len(scores.fold_failures) > 0)
-    result = _wrap_choice(scores, problem, np.array(ratios), has_ratio_axis, rule, route)
+    result = _wrap_choice(scores, choice, chosen, problem, np.array(ratios if has_ratio_axis else ratios[0]), rule, route)
     if folds is not None:
         result._is_at_hand = None if pieces else _watch_for_changes(problem)
         result._second_pass = _second_pass(result, X, problem, folds, fold_source, running, seconds)
@@ -89,13 +110,12 @@ def fit_cv(
     return result
 
 
-def _wrap_choice(scores: Scores, problem: Any, ratios: Array, has_ratio_axis: bool, rule: str, route: str) -> CVResult:
-    choice, axes = choose(scores.alphas, scores.mse), target_axis(problem)
+def _wrap_choice(scores: Scores, choice: Choice, chosen: Array, problem: Any, ratios: Array, rule: str, route: str) -> CVResult:
+    axes, has_ratio_axis = target_axis(problem), ratios.ndim == 1
     targets, (_, _, count, folds) = np.arange(problem.targets), scores.mse.shape
     grid_axes = {**axes, **({"l1_ratio": len(ratios)} if has_ratio_axis else {}), "alpha": count}
-    shared = {"alphas": shaped(scores.alphas, grid_axes), "feature_variances": scores.variances, "route": route}
+    shared = {"alphas": shaped(scores.alphas, grid_axes), "feature_variances": variances_of(scores.whole.summary, problem.features), "route": route}
     tried = ratios if has_ratio_axis else ratios.item()
-    chosen = np.ravel_multi_index((targets, choice.ratio, choice.by_rule(rule)), scores.alphas.shape)
     return wrap(
         CVResult,
         scores.path.take(chosen),

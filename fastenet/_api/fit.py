@@ -13,7 +13,13 @@ from .._engine.solvers import Solver, prepare, solve_in_any_order
 from .._inputs.data import IN_ORDER, Data, as_dense
 from .._inputs.numbers import library_of, read_real
 from .._inputs.options import (
-    DEFAULT_MAX_ITER, DEFAULT_TOL, read_alpha, read_grid, read_options, read_running, read_start,
+    DEFAULT_MAX_ITER,
+    DEFAULT_TOL,
+    read_alpha,
+    read_grid,
+    read_options,
+    read_running,
+    read_start,
 )  # fmt: skip
 from .._kernels.control import MODELS_FITTED
 from .._kernels.moments import complete
@@ -72,10 +78,10 @@ def _fit_tiny(data: Data, alpha: float, l1_ratio: float, options: Options) -> Fi
     complete(moments, options.intercept)
     rows = np.empty((1, 1, p + EXTRAS))
     rows[0, 0, ALPHA] = alpha
-    if solve_targets(Gram(moments), p, 0, l1_ratio, options, rows, 0, 0, False, UNWATCHED):
+    if solve_targets(Gram(moments), 0, l1_ratio, options, rows, 0, 0, False, UNWATCHED):
         return None
     result = FitResult()
-    result.intercept, result.gap, iterations, _ = rows[0, 0, ALPHA + 1 :].tolist()
+    result.intercept, result.objective, result.gap, iterations, _ = rows[0, 0, ALPHA + 1 :].tolist()
     result._coef, result.n_iter, result.converged = rows[0, :, :p], int(iterations), True
     result.alpha, result.l1_ratio, result.axes, result.route = alpha, l1_ratio, (), MOMENTS
     result.feature_names, result.target_names = data.feature_names, data.target_names

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._engine.models import Models
 from .._errors import ConvergenceWarning
-from .._kernels.solver.path import GAP, INTERCEPT, ITERATIONS, STATUS
+from .._kernels.solver.path import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import Options
 from .._kernels.solver.solve import BAD_INPUT, CONVERGED, ITERATION_LIMIT
 from .._kernels.vectors import Array
@@ -66,6 +66,7 @@ def wrap(kind: type[R], models: Models, axes: dict[str, int], names: Any, **fiel
     vars(result).update(
         _coef=compacted(models.coef),
         intercept=shaped(extras[:, INTERCEPT], axes),
+        objective=shaped(extras[:, OBJECTIVE], axes),
         gap=shaped(extras[:, GAP], axes),
         n_iter=shaped(extras[:, ITERATIONS].astype(np.int64), axes),
         converged=shaped(extras[:, STATUS] == CONVERGED, axes),

@@ -11,7 +11,13 @@ from .._engine.solvers import prepare
 from .._inputs.data import IN_ORDER, Data
 from .._inputs.numbers import read_choice, read_count, read_real
 from .._inputs.options import (
-    DEFAULT_MAX_ITER, DEFAULT_TOL, read_alpha, read_grid, read_options, read_running, read_starts,
+    DEFAULT_MAX_ITER,
+    DEFAULT_TOL,
+    read_alpha,
+    read_grid,
+    read_options,
+    read_running,
+    read_starts,
 )  # fmt: skip
 from .._kernels.control import MODELS_FITTED
 from .._kernels.row_sets import RowSets

@@ -5,16 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.direct import variances_of
 from .._engine.many import Task, seconds_for, solve_rolling
 from .._engine.prediction import predict_chosen
-from .._engine.sample import is_finite
-from .._engine.survey import Survey
-from .._engine.sample import Sample
-from .._inputs.data import UNWEIGHTED, Data
 from .._engine.routes import READ_RATE
+from .._engine.sample import Sample, is_finite
+from .._engine.survey import Survey
+from .._inputs.data import UNWEIGHTED, Data
 from .._inputs.numbers import read_count, read_positive, read_real
-from .._inputs.options import DEFAULT_MAX_ITER, DEFAULT_TOL, read_alpha, read_options, read_running, read_starts
-from .._engine.direct import variances_of
+from .._inputs.options import (
+    DEFAULT_MAX_ITER,
+    DEFAULT_TOL,
+    read_alpha,
+    read_options,
+    read_running,
+    read_starts,
+)
 from .._kernels.control import MODELS_FITTED
 from .._kernels.solver.path import INTERCEPT
 from .._kernels.vectors import Array

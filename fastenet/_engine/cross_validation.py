@@ -11,16 +11,24 @@ from .._kernels.control import MODELS_FITTED, ROWS_READ
 from .._kernels.moments import HEADER, WEIGHT, complete
 from .._kernels.predict import add_errors_on_rows, errors_from_moments
 from .._kernels.row_sets import sort_rows
-from .._kernels.solver.path import ALPHA, INTERCEPT, STATUS
-from .._kernels.solver.penalty import Options
+from .._kernels.solver.path import ALPHA, INTERCEPT, ITERATIONS, STATUS
+from .._kernels.solver.penalty import POLISH, Options
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .._runtime.limits import require_memory
-from .direct import DirectSolver, variances_of
+from .direct import DirectSolver
 from .models import Models
 from .prediction import predict_rows
 from .routes import MOMENTS, SMALL_WORKSPACE, moments_bytes
-from .sample import Sample, blank_moments, check_skipped_rows, is_finite, merged, moments_of, seconds_to_summarize
+from .sample import (
+    Sample,
+    blank_moments,
+    check_skipped_rows,
+    is_finite,
+    merged,
+    moments_of,
+    seconds_to_summarize,
+)
 from .solvers import Solver, prepare, solve_in_any_order
 
 _CLEARLY_FALLING = 0.05  # d log(error) / d log(alpha); about half of it is still to be gained
@@ -127,7 +135,7 @@ class Scores(NamedTuple):
     alphas: Array  # (targets, ratios, alphas)
     mse: Array  # (targets, ratios, alphas, folds)
     path: Models  # on all rows
-    variances: Array
+    whole: Solver
     fold_failures: Array  # the extras of fold models that did not converge
 
 
@@ -165,7 +173,7 @@ def cross_validate(
         return np.concatenate(failures)
 
     path, *failures = job.map(run, [None, *range(source.count)])
-    return Scores(alphas, mse, path, variances_of(whole.summary, features), np.concatenate(failures))
+    return Scores(alphas, mse, path, whole, np.concatenate(failures))
 
 
 class Choice(NamedTuple):
@@ -204,17 +212,33 @@ def choose(alphas: Array, mse: Array) -> Choice:
     return Choice(ratio, best, one_se, (alphas[problems, best] == lowest) & (slope > _CLEARLY_FALLING))
 
 
+def _solve_chosen(solver: Solver, alphas: Array, ratios: Array, start: Array | None, job: Job) -> Models:
+    """A model for each target, at its own alpha and l1_ratio."""
+    distinct = np.unique(ratios)
+    each = Models.join([solver.solve(0, alphas[:, None], False, ratio, start, job) for ratio in distinct])
+    return each.take(np.searchsorted(distinct, ratios) * len(alphas) + np.arange(len(alphas)))
+
+
+def polish(scores: Scores, chosen: Array, ratios: Array, job: Job) -> Models:
+    """The path, with its models at the positions `chosen` made as accurate as `fit` makes them."""
+    path, solver = scores.path, scores.whole
+    solver.options = solver.options._replace(aim=solver.options.tol * POLISH)
+    before = path.take(chosen)
+    start = before.coef if type(before.coef) is np.ndarray else before.coef.toarray()
+    after = _solve_chosen(solver, scores.alphas.flat[chosen], ratios, start, job)
+    after.extras[:, ITERATIONS] += before.extras[:, ITERATIONS]
+    if path.rows is not None and after.rows is not None:
+        path.rows[chosen] = after.rows
+        return path
+    positions = np.arange(len(path.extras))
+    positions[chosen] = len(positions) + np.arange(len(chosen))
+    return Models.join([path, after]).take(positions)
+
+
 def fit_folds(source: RowFolds | MomentFolds, alphas: Array, ratios: Array, job: Job) -> list[Models]:
-    """Each fold's models at one alpha and one l1_ratio for each target."""
     inner = job.share(source.count)
-
-    def run(fold: int) -> Models:
-        solver, distinct = source.solver(fold, inner), np.unique(ratios)
-        each = Models.join([solver.solve(0, alphas[:, None], False, ratio, None, inner) for ratio in distinct])
-        return each.take(np.searchsorted(distinct, ratios) * len(alphas) + np.arange(len(alphas)))
-
     job.stage(MODELS_FITTED, source.count * len(alphas))
-    return job.map(run, range(source.count))
+    return job.map(lambda fold: _solve_chosen(source.solver(fold, inner), alphas, ratios, None, inner), range(source.count))
 
 
 def out_of_fold(folds: Folds, predict: Any, targets: int) -> Array:

@@ -9,7 +9,7 @@ from .._errors import DivergenceError
 from .._inputs.data import IN_ORDER, UNWEIGHTED, Data, as_dense, by_rows, frozen
 from .._kernels.control import STEPS_TAKEN
 from .._kernels.descent.data_route import ERROR, TARGET, DenseLines, SparseLines
-from .._kernels.descent.loop import STATUS, board_size, descend_large, descend_small, new_run
+from .._kernels.descent.loop import STATUS, WHOLE_MATRIX_FEATURES, descend_large, descend_small, new_run
 from .._kernels.descent.moments_route import HalfMatrix, quadratic_form
 from .._kernels.descent.update import FINISHED, WEIGHTS, Rule
 from .._kernels.summarize import summarize
@@ -18,7 +18,6 @@ from .._runtime.job import UNWATCHED, WORTH_A_THREAD, Job
 from .routes import SMALL_WORKSPACE, SPARSE_RATE, SWEEP_RATE, moments_bytes
 from .sample import Sample, aligned_zeros, moments_of, seconds_to_summarize, values_are_good
 
-_IN_CACHE = 128  # features up to which all of X'X is used
 _TINY = 5e6  # multiply-adds, of set-up and steps, that are too few to plan for
 _WORTH_SHARING = 4e-6  # seconds of one step for each thread
 _STEP = 2e-8
@@ -26,7 +25,7 @@ _STEP = 2e-8
 
 def descend(data: Data, rule: Rule, n_jobs: int | None, progress: bool | None) -> tuple[Array, float]:
     p, work = data.features, (data.features + 8) ** 2 * (data.rows + rule.max_iter)
-    if work < _TINY and p <= min(_IN_CACHE, 2 * data.rows + 8) and rule.max_iter > 0 and not progress:
+    if work < _TINY and p <= min(WHOLE_MATRIX_FEATURES, 2 * data.rows + 8) and rule.max_iter > 0 and not progress:
         moments = summarize(by_rows(data.X), as_dense(data.Y), UNWEIGHTED, IN_ORDER, 0, data.rows, UNWATCHED)
         state, status = descend_small(moments, p, rule, UNWATCHED)
     else:
@@ -54,7 +53,7 @@ def _plan_and_run(data: Data, rule: Rule, job: Job) -> tuple[Array, int]:
 def _on_moments(data: Data, rule: Rule, step_seconds: float, job: Job) -> tuple[Array, int]:
     moments = moments_of(Sample(data, UNWEIGHTED), job)
     job.stage(STEPS_TAKEN, rule.max_iter)
-    if data.features <= _IN_CACHE:
+    if data.features <= WHOLE_MATRIX_FEATURES:
         return descend_small(moments, data.features, rule, job.control)
     matrix, mean_square = quadratic_form(moments, True)
     return _run(HalfMatrix(matrix, data.features), data.features + 1, rule, mean_square, step_seconds, job)
@@ -78,8 +77,7 @@ def _on_data(data: Data, rule: Rule, step_seconds: float, job: Job) -> tuple[Arr
 def _run(route: Any, length: int, rule: Rule, mean_square: float, step_seconds: float, job: Job) -> tuple[Array, int]:
     worthwhile = min(step_seconds / (_WORTH_SHARING + length / SPARSE_RATE), step_seconds * rule.max_iter / WORTH_A_THREAD)
     shards = max(1, min(job.threads, int(worthwhile)))
-    state, sums = new_run(route.features, shards, length)
-    board = np.zeros(board_size(shards), np.int64)
+    state, sums, board = new_run(route.features, shards, length)
     job.map(lambda home: descend_large(route, state, sums, rule, mean_square, board, home, job.control), range(shards))
     return state, int(board[STATUS])
 
@@ -87,7 +85,7 @@ def _run(route: Any, length: int, rule: Rule, mean_square: float, step_seconds: 
 def _largest_curvature(data: Data, alpha2: float) -> float:
     """The top eigenvalue of [X 1]'[X 1] / n, with 2 alpha2 added for each weight."""
     n, p, X = data.rows, data.features, data.X
-    if p <= _IN_CACHE:
+    if p <= WHOLE_MATRIX_FEATURES:
         hessian = quadratic_form(moments_of(Sample(data, UNWEIGHTED), Job()), False)[0][: p + 1, : p + 1]
         return np.linalg.eigvalsh(hessian + np.diag([2 * alpha2] * p + [0]))[-1]
 

@@ -3,29 +3,21 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from .._kernels.moments import HEADER, SQUARES, WEIGHT, complete
 from .._kernels.row_sets import load_design
-from .._kernels.solver.designs import Columns, Gram
+from .._kernels.solver.designs import Gram
 from .._kernels.solver.path import solve_targets
 from .._kernels.solver.penalty import Options
 from .._kernels.solver.solve import UNRESOLVED
-from .._kernels.vectors import Array, padded_size
+from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .models import Models, blank_models
 from .orthogonal import resolve
-from .routes import COLUMNS, MOMENTS, factor_capacity, gram_solve_seconds
-from .sample import Sample, aligned_zeros
-
+from .routes import COLUMNS, MOMENTS, gram_solve_seconds
+from .sample import Sample, blank_columns
 
 # The rows, for models that need a second attempt. Most never do, so they are listed only when called for.
 Source = Callable[[], Sample] | None
-
-
-def blank_columns(features: int, targets: int, rows: int) -> Columns:
-    variables = features + targets
-    return Columns(np.zeros((variables + 2, 8)), aligned_zeros((variables, padded_size(rows))))
 
 
 def variances_of(summary: Array, features: int) -> Array:
@@ -33,8 +25,8 @@ def variances_of(summary: Array, features: int) -> Array:
 
 
 class DirectSolver:
-    def __init__(self, design: Any, features: int, capacity: int, options: Options, sample: Source) -> None:
-        self.design, self.features, self.capacity = design, features, capacity
+    def __init__(self, design: Any, features: int, options: Options, sample: Source) -> None:
+        self.design, self.features = design, features
         self.options, self.sample = options, sample
         self.summary = design.summary
         self.route = MOMENTS if isinstance(design, Gram) else COLUMNS
@@ -43,7 +35,7 @@ class DirectSolver:
     def from_moments(cls, moments: Array, features: int, options: Options, sample: Source) -> "DirectSolver":
         """Takes `moments` over."""
         complete(moments, options.intercept)
-        return cls(Gram(moments), features, features, options, sample)
+        return cls(Gram(moments), features, options, sample)
 
     @classmethod
     def from_columns(cls, sample: Sample, options: Options, job: Job) -> "DirectSolver":
@@ -51,7 +43,7 @@ class DirectSolver:
         design = blank_columns(data.features, data.targets, sample.size)
         rows = sample.weights, sample.order, 0, sample.size
         load_design(design, data.by_rows, data.dense_targets, *rows, options.intercept, job.control)
-        return cls(design, data.features, factor_capacity(sample.size), options, lambda: sample)
+        return cls(design, data.features, options, lambda: sample)
 
     def solve(
         self, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Array | None, job: Job
@@ -61,7 +53,7 @@ class DirectSolver:
 
         def solve_span(span: tuple[int, int]) -> int:
             return solve_targets(
-                self.design, self.capacity, first_target + span[0], l1_ratio, self.options,
+                self.design, first_target + span[0], l1_ratio, self.options,
                 rows[span[0] : span[1]], 0, int(start is not None), relative, job.control,
             )  # fmt: skip
 

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.data import Data
-from .._inputs.folds import ListedFolds
-from .._inputs.folds import ContiguousFolds
+from .._inputs.folds import ContiguousFolds, ListedFolds
 from .._kernels.row_sets import RowSets, draw_weights, score_row_sets, solve_row_sets
 from .._kernels.solver.designs import Gram
 from .._kernels.solver.path import STATUS
@@ -17,11 +16,10 @@ from .._kernels.vectors import Array
 from .._kernels.windows import LEVEL_BITS, solve_windows
 from .._runtime.job import Job
 from .cross_validation import choose, cross_validate, prepare_folds
-from .direct import blank_columns
 from .models import Models, blank_models
 from .orthogonal import resolve
-from .routes import MOMENTS, SMALL_WORKSPACE, WORKING_SET, choose_route, factor_capacity, moments_bytes
-from .sample import Sample, blank_moments
+from .routes import MOMENTS, SMALL_WORKSPACE, WORKING_SET, choose_route, moments_bytes
+from .sample import Sample, blank_columns, blank_moments
 from .solvers import prepare
 
 NO_SEEDS = np.empty(0, np.int64)
@@ -65,10 +63,10 @@ def seconds_for(data: Data, rows: int, count: int, alphas: int) -> float:
     return count * choose_route(data, rows, alphas)[1]
 
 
-def _workspace(data: Data, route: str, rows: int) -> tuple[Any, int]:
+def _workspace(data: Data, route: str, rows: int) -> Any:
     if route == MOMENTS:
-        return Gram(blank_moments(data.features, data.targets, 1)[0]), data.features
-    return blank_columns(data.features, data.targets, rows), factor_capacity(rows)
+        return Gram(blank_moments(data.features, data.targets, 1)[0])
+    return blank_columns(data.features, data.targets, rows)
 
 
 def _solve_alone(sample: Sample, alphas: Array, task: Task, start: Array | None, job: Job) -> Models:
@@ -98,7 +96,7 @@ def solve_sets(data: Data, sets: RowSets, alphas: Array, task: Task, job: Job) -
 
     def solve_span(span: tuple[int, int]) -> int:
         return solve_row_sets(
-            *_workspace(data, route, most_rows), data.by_rows, data.dense_targets, data.weights, sets, span[0],
+            _workspace(data, route, most_rows), data.by_rows, data.dense_targets, data.weights, sets, span[0],
             task.l1_ratio, task.options, rows[span[0] : span[1]], int(task.start is not None), job.control,
         )  # fmt: skip
 
@@ -133,7 +131,7 @@ def choose_alphas(data: Data, sets: RowSets, search: Search, task: Task, job: Jo
             tops = np.ones((min(step, span[1] - first), data.targets))
             errors = np.zeros((*tops.shape, folds, grid.shape[1]))
             worst |= score_row_sets(
-                *workspace, data.by_rows, data.dense_targets, data.weights, sets, first, task.l1_ratio,
+                workspace, data.by_rows, data.dense_targets, data.weights, sets, first, task.l1_ratio,
                 task.options, grid, search.relative, tops, errors, job.control,
             )  # fmt: skip
             alphas = (tops[..., None] * grid).reshape(tops.size, 1, -1)

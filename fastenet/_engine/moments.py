@@ -10,12 +10,20 @@ from .._inputs.data import Data
 from .._inputs.numbers import Names, library_of
 from .._inputs.options import list_some, read_running
 from .._inputs.stored import stamped, unstamped
-from .._kernels.moments import FEATURES, HEADER, MEAN, SQUARES, TARGETS, WEIGHT
+from .._kernels.moments import HEADER, MEAN, SQUARES, WEIGHT
 from .._kernels.vectors import Array
 from .._runtime.job import Job, progress_bar, wants_progress
 from .._runtime.limits import require_memory
 from .routes import MAX_MOMENT_COLUMNS, moments_bytes
-from .sample import Sample, blank_moments, check_skipped_rows, is_finite, merged, moments_of, seconds_to_summarize
+from .sample import (
+    Sample,
+    blank_moments,
+    check_skipped_rows,
+    is_finite,
+    merged,
+    moments_of,
+    seconds_to_summarize,
+)
 
 
 def require_few_columns(features: int, targets: int = 1, copies: int = 4) -> None:
@@ -57,7 +65,7 @@ class Moments:
         data = sample.data
         require_few_columns(data.features, data.targets)
         if data.rows == 0:
-            return cls._of(_blank(data), 0, data)
+            return cls._of(blank_moments(data.features, data.targets, 1)[0], 0, data)
         packed = job.run(lambda: moments_of(sample, job), seconds_to_summarize(data, sample.size))
         if not is_finite(packed):
             data.refuse_values()
@@ -161,16 +169,10 @@ class Moments:
         )
         self.features, self.targets = p, k = len(fields["x_mean"]), np.size(fields["y_mean"])
         self.has_target_axis = np.ndim(fields["y_mean"]) == 1
-        self._packed = packed = _blank(self)
+        self._packed = packed = blank_moments(p, k, 1)[0]
         packed[:p, :p], packed[p : p + k, :p], packed[WEIGHT, HEADER] = fields["xx"], fields["xy"], fields["weight"]
         packed[: p + k, MEAN] = np.append(fields["x_mean"], fields["y_mean"])
         packed[: p + k, SQUARES] = np.append(np.diag(fields["xx"]), fields["yy"])
-
-
-def _blank(shape: Any) -> Array:
-    packed = blank_moments(shape.features, shape.targets, 1)[0]
-    packed[[FEATURES, TARGETS], HEADER] = shape.features, shape.targets
-    return packed
 
 
 def _require_alike(first: Moments, other: Moments) -> None:

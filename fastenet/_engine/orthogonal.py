@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from .._kernels.moments import FEATURES, HEADER, MEAN, SQUARES, TARGETS, WEIGHT
-from .._kernels.solver.designs import Columns
-from .._kernels.solver.path import ALPHA, EXTRAS, GAP, INTERCEPT, STATUS, solve_targets
+from .._kernels.moments import HEADER, MEAN, SQUARES, WEIGHT
+from .._kernels.solver.path import ALPHA, EXTRAS, GAP, INTERCEPT, OBJECTIVE, STATUS, solve_targets
 from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import CONVERGED, UNRESOLVED
-from .._kernels.vectors import Array, padded_size
+from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .._runtime.limits import fits_in_memory
 from .routes import SMALL_WORKSPACE
-from .sample import Sample, aligned_zeros, moments_of
+from .sample import Sample, blank_columns, moments_of
 
 _MAX_COLUMNS = 4000
 _EPS = np.finfo(np.float64).eps
@@ -31,8 +30,8 @@ def resolve(sample: Sample, first_target: int, rows: Array, l1_ratio: float, opt
         ridge = np.diag(np.sqrt(model[ALPHA] * l2))[model[ALPHA] * l2 > 0]  # as more rows
         A, b = np.vstack([R[:, :features], ridge]), np.append(R[:, features + target], np.zeros(len(ridge)))
         cutoff = _EPS * max(min(sample.size, 1000), features)
-        coef, model[GAP], model[STATUS] = _solve(A, b, model[ALPHA] * l1, lower, upper, cutoff, options, job)
-        model[:features] = coef
+        coef, objective, model[GAP], model[STATUS] = _solve(A, b, model[ALPHA] * l1, lower, upper, cutoff, options, job)
+        model[:features], model[OBJECTIVE] = coef, objective / summary[WEIGHT, HEADER]
         model[INTERCEPT] = means[features + target] - means[:features] @ coef
 
 
@@ -55,8 +54,8 @@ def _triangular_factor(sample: Sample, means: Array, intercept: bool, job: Job) 
 
 def _solve(
     A: Array, b: Array, l1: Array, lower: Array, upper: Array, cutoff: float, options: Options, job: Job
-) -> tuple[Array, float, int]:
-    """Minimise |b - A w|^2 / 2 + l1 . |w| within bounds. Returns w, the relative gap and a status."""
+) -> tuple[Array, float, float, int]:
+    """Minimise |b - A w|^2 / 2 + l1 . |w| within bounds. Returns w, that, the relative gap and a status."""
     coef, norms = np.clip(0.0, lower, upper), np.linalg.norm(A, axis=0)
     movable = (lower < upper) & (norms > 0)
     free = movable & (l1 == 0) & np.isinf(lower) & np.isinf(upper)
@@ -78,20 +77,20 @@ def _solve(
     residual = np.linalg.norm(b - A[:, movable] @ coef[movable])
     objective = residual**2 / 2 + l1 @ np.abs(coef)
     blur = _EPS * (np.linalg.norm(b) + norms @ np.abs(coef))  # of the residual
-    return coef, min(1.0, gap + blur * (residual + blur) / objective) if objective > 0 else 0.0, status
+    return coef, objective, min(1.0, gap + blur * (residual + blur) / objective) if objective > 0 else 0.0, status
 
 
 def _solve_held(
     Ab: Array, l1: Array, lower: Array, upper: Array, options: Options, job: Job
 ) -> tuple[Array, float, int]:
     rows, features = Ab.shape[0], Ab.shape[1] - 1
-    design = Columns(np.zeros((features + 3, 8)), aligned_zeros((features + 1, padded_size(rows))))
+    design = blank_columns(features, 1, rows)
     design.matrix[:, :rows] = Ab.T
     design.summary[: features + 1, SQUARES] = (Ab * Ab).sum(axis=0)
-    design.summary[[WEIGHT, FEATURES, TARGETS], HEADER] = 1, features, 1
+    design.summary[WEIGHT, HEADER] = 1
     model = np.ones((1, 1, features + EXTRAS))
     plain = options._replace(factors=l1[None], bounds=np.array([lower, upper]), intercept=False, standardize=False)
-    status = solve_targets(design, features, 0, 1.0, plain, model, 0, 0, False, job.control)
+    status = solve_targets(design, 0, 1.0, plain, model, 0, 0, False, job.control)
     if status != UNRESOLVED or l1.any():
         return model[0, 0, :features], model[0, 0, GAP], status
 

@@ -73,8 +73,3 @@ def choose_route(data: Any, rows: int, alphas: int, folds: int = 0) -> tuple[str
     nonzeros = None if data.is_dense else data.X.nnz * rows // data.rows
     costs = route_costs(rows, data.features, alphas, data.targets, nonzeros, folds)
     return min(costs.items(), key=lambda cost: cost[1])
-
-
-def factor_capacity(rows: int) -> int:
-    """The largest factor worth keeping beside dense columns: a lasso's support is at most their length."""
-    return max(512, rows + rows // 4 + 40)

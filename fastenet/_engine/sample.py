@@ -6,10 +6,11 @@ import numpy as np
 
 from .._inputs.data import IN_ORDER, Data, as_dense
 from .._kernels.control import ROWS_READ
-from .._kernels.moments import HEADER, SQUARES, WEIGHT, merge
+from .._kernels.moments import FEATURES, HEADER, SQUARES, TARGETS, WEIGHT, merge
 from .._kernels.predict import squares_are_finite
+from .._kernels.solver.designs import Columns
 from .._kernels.summarize import summarize
-from .._kernels.vectors import LINE, Array
+from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .routes import READ_RATE, SMALL_WORKSPACE, moments_bytes, moments_seconds
 
@@ -38,8 +39,20 @@ def aligned_zeros(shape: tuple[int, ...]) -> Array:
 
 
 def blank_moments(features: int, targets: int, count: int) -> Array:
-    rows, columns = -(-(features + targets) // LINE) * LINE, (-(-features // LINE) + 1) * LINE | LINE
-    return aligned_zeros((count, rows, columns))
+    rows, columns = padded_size(features + targets), padded_size(features + LINE) | LINE
+    stack = aligned_zeros((count, rows, columns))
+    stack[:, FEATURES, HEADER], stack[:, TARGETS, HEADER] = features, targets
+    return stack
+
+
+def blank_summary(features: int, targets: int, weight: float = 0.0) -> Array:
+    summary = np.zeros((features + targets + 1, LINE))
+    summary[:3, HEADER] = weight, features, targets
+    return summary
+
+
+def blank_columns(features: int, targets: int, rows: int) -> Columns:
+    return Columns(blank_summary(features, targets), aligned_zeros((features + targets, padded_size(rows))))
 
 
 def merged(parts: Array, members: Array | None = None) -> Array:

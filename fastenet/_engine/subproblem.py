@@ -7,14 +7,14 @@ import numpy as np
 
 from .._kernels.control import MODELS_FITTED
 from .._kernels.gather import cross_products, gather_dense, gather_sparse, residuals
-from .._kernels.moments import FEATURES, HEADER, TARGETS, WEIGHT, complete
+from .._kernels.moments import HEADER, SQUARES, complete
 from .._kernels.solver.designs import Columns, Gram, InPlace, SparseColumns
 from .._kernels.solver.path import solve_targets
 from .._kernels.solver.penalty import Options
 from .._kernels.vectors import Array, padded_size
 from .._runtime.job import Job
-from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE, factor_capacity
-from .sample import aligned_zeros, blank_moments
+from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE
+from .sample import aligned_zeros, blank_moments, blank_summary
 from .survey import Survey
 
 
@@ -26,12 +26,11 @@ class Subproblem:
         self.features = np.empty(0, np.int64)
         self.y = survey.target(target)
         data, n = survey.data, len(survey.rows)
-        self.budget = max(data.values.nbytes / 8, SMALL_WORKSPACE)
-        self.most_copied = int(self.budget / (8 * padded_size(n))) if data.is_dense else data.features
+        budget = max(data.values.nbytes / 8, SMALL_WORKSPACE)
+        self.most_copied = int(budget / (8 * padded_size(n))) if data.is_dense else data.features
         self._copies = aligned_zeros((0, padded_size(n)))
         self.columns: Any = None  # a design whose state is the residual
         self.design: Any = None
-        self.capacity = 0
 
     def admit(self, newcomers: Array, vacant: Array, job: Job) -> None:
         """Put features into the `vacant` slots, and then into new ones."""
@@ -42,10 +41,8 @@ class Subproblem:
         self.features[slots] = newcomers
 
         survey, n = self.survey, len(self.y)
-        summary = np.zeros((count + 3, 3))
-        summary[: count + 1] = survey.summary[np.append(self.features, survey.data.features + self.target)]
-        summary[[WEIGHT, FEATURES, TARGETS], HEADER] = survey.weight, count, 1
-        self.capacity = min(factor_capacity(n), max(1024, int(math.sqrt(self.budget))))
+        summary, variables = blank_summary(count, 1, survey.weight), np.append(self.features, survey.data.features + self.target)
+        summary[:-1, SQUARES:] = survey.summary[variables, SQUARES:]
         if not survey.data.is_dense:
             self.design = self.columns = self._sparse(summary)
         elif count > self.most_copied:
@@ -57,7 +54,7 @@ class Subproblem:
         else:
             self.design = self.columns = Columns(summary, self._copy(newcomers, slots, job))
             if 2 * count <= n:
-                self.design, self.capacity = self._gram(job), count
+                self.design = self._gram(job)
 
     def _copy(self, newcomers: Array, slots: Array, job: Job) -> Array:
         survey, count = self.survey, len(self.features)
@@ -80,7 +77,7 @@ class Subproblem:
         gram = blank_moments(count, 1, 1)[0]
         shards = job.threads_for(matrix.size * count / 2 / PRODUCT_RATE)
         job.map(lambda shard: cross_products(matrix, count + 1, gram, shard, shards, job.control), range(shards))
-        gram[: max(count + 1, 3), HEADER:] = self.columns.summary[: max(count + 1, 3)]
+        gram[: max(count + 1, 3), HEADER:] = self.columns.summary[: max(count + 1, 3), HEADER:]
         complete(gram, True)  # the columns are already centred, or not, as they should be
         return Gram(gram)
 
@@ -103,7 +100,7 @@ class Subproblem:
         )
         control = job.control
         fitted = control[MODELS_FITTED]
-        solve_targets(self.design, self.capacity, 0, self.l1_ratio, options, rows[None], first, warm, relative, control)
+        solve_targets(self.design, 0, self.l1_ratio, options, rows[None], first, warm, relative, control)
         control[MODELS_FITTED] = fitted  # they count once they are checked
 
     def residuals(self, rows: Array, job: Job) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.data import as_dense
-from .._kernels.moments import FEATURES, HEADER, MEAN, SQUARES, TARGETS, WEIGHT
+from .._kernels.moments import MEAN, SQUARES
 from .._kernels.scan import scan
 from .._kernels.simd import LANES
 from .._kernels.storage import Dense
@@ -13,7 +13,7 @@ from .._kernels.summarize import NEARLY_FULL
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .routes import READ_RATE, SPARSE_RATE
-from .sample import Sample, aligned_zeros
+from .sample import Sample, aligned_zeros, blank_summary
 
 _NO_SQUARES = np.empty((0, LANES))
 
@@ -50,9 +50,8 @@ class Survey:
         self.rows = np.flatnonzero(weights)
         self.roots = np.sqrt(weights[self.rows])
         self.weight = weights.sum()
-        self.summary = summary = np.zeros((p + data.targets + 2, 3))
-        summary[[WEIGHT, FEATURES, TARGETS], HEADER] = self.weight, p, data.targets
-        summary[p:-2, MEAN], summary[p:-2, SQUARES], _ = _dense_statistics(data.Y, weights, weights, job)
+        self.summary = summary = blank_summary(p, data.targets, self.weight)
+        summary[p:-1, MEAN], summary[p:-1, SQUARES], _ = _dense_statistics(data.Y, weights, weights, job)
         with np.errstate(all="ignore"):
             residual = data.Y[:, 0] - summary[p, MEAN]
             # Sparse columns whose mean dwarfs their spread must be centred entry by entry.

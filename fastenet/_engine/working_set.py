@@ -60,6 +60,7 @@ class WorkingSetSolver:
                 search = _Search(self, first_target + t, l1_ratio, inner)
                 models = search.path(alphas[t], relative, own_start)
             except _OutgrownError:
+                self._on_moments.options = self.options
                 return self._on_moments.solve(first_target + t, alphas[t : t + 1], relative, l1_ratio, own_start, inner)
             if np.any(models.extras[:, STATUS] == UNRESOLVED):
                 rows = np.hstack([models.coef.toarray(), models.extras])[None]

@@ -1,1 +1,38 @@
-def precompile(): pass
+"""Filling the kernel cache ahead of time."""
+
+import numpy as np
+
+from .._api.batch import fit_batch, fit_groups
+from .._api.cv import fit_cv
+from .._api.descent import elastic_net_gradient_descent
+from .._api.fit import fit
+from .._api.resamples import fit_resamples
+from .._api.rolling import fit_rolling
+from .linking import EXAMPLE_ARGUMENTS, link
+
+
+def precompile() -> None:
+    """Compile every kernel into the disk cache, so that no later call on this kind of CPU has to wait.
+
+    Run it while building an image. It makes one small call down each route.
+    """
+    from scipy import sparse
+
+    rng = np.random.default_rng(0)
+    y, groups = rng.normal(size=40), np.arange(40) % 2
+    tall, wide, very_wide = (rng.normal(size=(40, columns)) for columns in (4, 1500, 40_000))
+    for X in (tall, sparse.csr_array(tall)):
+        fit_cv(X, y, alphas=[9.0, 8.0], cv=[(np.arange(30), np.arange(30, 40))]).predict(X)
+        fit_groups(X, y, groups, "cv", alphas=2, cv=2).predict(X, groups)
+        fit_rolling(X, y, 30, 1.0)
+    fit_resamples(tall, y, 1.0, n_resamples=1).row_counts(0)
+    fit_batch([wide], [y], "cv", alphas=2, cv=2)
+    for X in (wide, very_wide, sparse.csc_array(very_wide)):
+        fit(X, y, 0.1)
+    fit(very_wide, y, 10.0, 0.0).predict(np.asfortranarray(very_wide))
+    fit(rng.normal(size=(1000, 1500)), rng.normal(size=1000), 1.0)
+    for X in (tall, wide, wide.astype(np.float32), sparse.csr_array(wide)):
+        elastic_net_gradient_descent(X, y, learning_rate=1e-4, max_iter=2)
+    elastic_net_gradient_descent(rng.normal(size=(400, 200)), rng.normal(size=400))
+    for name in EXAMPLE_ARGUMENTS:
+        link(name)

@@ -22,7 +22,9 @@ Function = Callable[..., Any]
 
 def entry(function: Function) -> Function:
     """A kernel that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(function, nogil=True, fastmath=FASTMATH, error_model="numpy", no_cfunc_wrapper=True)
+    # Flags that are left out would be inherited from whichever kernel called it first.
+    flags = {"fastmath": FASTMATH, "error_model": "numpy", "_nrt": True, "forceinline": False}
+    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **flags)
     dispatcher._cache = KernelCache(function.__name__)
     return dispatcher
 
@@ -38,7 +40,6 @@ class _Unoptimised(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-@cache
 def _translate(function: Function, arguments: tuple[Any, ...], allocates: bool, inlined: bool) -> Any:
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
@@ -56,19 +57,19 @@ def _register(name: str, choose: Function, allocates: bool = False, inlined: boo
     def stub(*arguments: Any) -> Any:
         raise TypeError(f"{name} can only be called from a kernel")
 
-    def translated(arguments: Any) -> Any:
-        plain = tuple(types.unliteral(argument) for argument in arguments)
-        return _translate(choose(*plain), plain, allocates, inlined)
+    @cache
+    def translated(arguments: tuple[Any, ...]) -> Any:
+        return _translate(choose(*arguments), arguments, allocates, inlined)
 
     class Template(templates.AbstractTemplate):
         key = stub
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            return translated(arguments).signature
+            return translated(tuple(map(types.unliteral, arguments))).signature
 
     @lower_builtin(stub, types.VarArg(types.Any))
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        callee = translated(signature.args)
+        callee = translated(tuple(signature.args))
         context.add_linking_libs([callee.library])
         return context.call_internal(builder, callee.fndesc, callee.signature, values)
 
@@ -95,3 +96,8 @@ def allocator(function: Function) -> Function:
 def by_type(name: str, variants: dict[type, Function]) -> Function:
     """An `inline` kernel whose body the compiler picks by the named tuple in its first argument."""
     return _register(name, lambda first, *_: variants[first.instance_class], inlined=True)
+
+
+def chosen_by(choose: Function) -> Function:
+    """An `allocator` whose body `choose` picks from the Numba types of the arguments."""
+    return _register(choose.__name__, choose, allocates=True)

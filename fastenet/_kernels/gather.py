@@ -8,9 +8,9 @@ from .compiler import entry, inline
 from .control import stopped
 from .moments import BLOCK_ROWS, shape_of
 from .simd import item, smaller
-from .solver.path import work_for
+from .solver.designs import sizes
 from .solver.solve import refresh_state
-from .solver.workspace import COEF, STATE
+from .solver.workspace import COEF, STATE, new_work
 from .storage import Dense, Sparse
 from .vectors import LINE, Array, add_products, aligned, copy_row, odd_lines, zeros
 
@@ -90,7 +90,7 @@ def cross_products(matrix: Array, variables: int, gram: Array, shard: int, shard
 def residuals(design: Any, models: Array, control: Array) -> Array:
     """The state of each model of the design's one target."""
     features = shape_of(design.summary)[0]
-    work = work_for(design, 0, control)
+    work = new_work(features, sizes(design).state, 0, control)
     work.notes[0].target = features
     states = aligned(len(models), work.states.shape[1])
     for row in range(len(models)):

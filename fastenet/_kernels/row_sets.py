@@ -96,11 +96,11 @@ def load_design(
 
 @entry
 def solve_row_sets(
-    design: Any, capacity: int, X: Any, Y: Dense, weights: Array, sets: RowSets, first: int,
+    design: Any, X: Any, Y: Dense, weights: Array, sets: RowSets, first: int,
     l1_ratio: float, options: Options, models: Array, warm: int, control: Array,
 ) -> int:  # fmt: skip
     """Solve problems `first` and on, into `models` (problem, target, alpha). `design` is workspace."""
-    work, block = work_for(design, capacity, control), new_block(X.columns + Y.columns)
+    work, block = work_for(design, control), new_block(X.columns + Y.columns)
     used = np.empty(X.rows) if len(sets.seeds) else weights
     worst = CONVERGED
     for i in range(len(models)):
@@ -125,14 +125,14 @@ def fold_edge(rows: int, folds: int, fold: int) -> int:
 
 @entry
 def score_row_sets(
-    design: Any, capacity: int, X: Any, Y: Dense, weights: Array, sets: RowSets, first: int,
+    design: Any, X: Any, Y: Dense, weights: Array, sets: RowSets, first: int,
     l1_ratio: float, options: Options, grid: Array, relative: bool, tops: Array, errors: Array, control: Array,
 ) -> int:  # fmt: skip
     """Cross-validate problems `first` and on, each on its own grid, tops[problem, target] * grid[target].
 
     `errors` (problem, target, fold, alpha) starts as zeros. A fold that cannot be scored is set to NaN.
     """
-    work, block = work_for(design, capacity, control), new_block(X.columns + Y.columns)
+    work, block = work_for(design, control), new_block(X.columns + Y.columns)
     path = np.empty((grid.shape[1], X.columns + EXTRAS))
     worst = CONVERGED
     for i in range(len(errors)):

@@ -59,7 +59,7 @@ def solve_windows(
     for level in range(levels):
         reset(nodes[level], p, Y.columns)
     design = Gram(nodes[0])
-    work, block = work_for(design, p, control), new_block(variables)
+    work, block = work_for(design, control), new_block(variables)
     shared = np.empty((levels + 1, 2), np.int64)  # the rows in each level's node
     shared[levels, 0] = shared[levels, 1] = 0
     worst = CONVERGED

@@ -8,10 +8,10 @@ import numpy as np
 from .._engine.prediction import predict_all
 from .._inputs.labels import read_new_rows
 from .._inputs.numbers import Names, library_of
+from .._inputs.stored import stamped, unstamped
 from .._kernels.vectors import Array
 from .._runtime.limits import require_memory
 from . import display
-from .._inputs.stored import stamped, unstamped
 
 _LARGE = 2**20  # coefficients
 
@@ -32,6 +32,7 @@ class Result:
     """Fitted models. `intercept`, `gap`, `n_iter` and `converged` have the leading axes of `coef`."""
 
     intercept: Any
+    objective: Any
     gap: Any  # (objective - optimum) / objective is at most this
     n_iter: Any
     converged: Any

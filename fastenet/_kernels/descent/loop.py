@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..compiler import allocator, by_type, entry
 from ..control import STEPS_TAKEN, shared_add, shared_item, shared_max, stopped
 from ..vectors import LINE, Array, add_row, padded, zeros
@@ -11,11 +13,8 @@ from .update import FINISHED, IS_WEIGHT, RUNNING, STATE_ROWS, Rule, advance
 
 # What the threads share, a cache line each. A shard's claim holds the number of steps begun on it.
 STATUS, _STEP, _SHARDS_DONE, _CLAIMS = range(0, 4 * LINE, LINE)
+WHOLE_MATRIX_FEATURES = 128  # up to which X'X stays in cache
 _NOTICEABLE = 1e-14  # of mean(y^2): a smaller squared change in the predictions may be rounding
-
-
-def board_size(shards: int) -> int:
-    return _CLAIMS + shards * LINE
 
 
 @allocator
@@ -43,9 +42,9 @@ _collect = by_type("collect", {HalfMatrix: collect_half, DenseLines: collect_pas
 
 
 @entry
-def new_run(features: int, shards: int, length: int) -> tuple[Array, Array]:
-    """The state, and a row of sums for each shard."""
-    return _new_state(features), zeros(shards, padded(length))
+def new_run(features: int, shards: int, length: int) -> tuple[Array, Array, Array]:
+    """The state, a row of sums for each shard, and the board."""
+    return _new_state(features), zeros(shards, padded(length)), np.zeros(_CLAIMS + shards * LINE, np.int64)
 
 
 @entry

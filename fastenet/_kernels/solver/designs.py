@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..compiler import by_type, inline
 from ..moments import MEAN, shape_of
-from ..simd import LANES, item, load, store
+from ..simd import LANES, item, larger, load, root, smaller, store
 from ..storage import Dense, element
 from ..vectors import Array, add_row, copy_row, dot
 from .workspace import COEF, STATE, Work
@@ -202,27 +202,39 @@ residual_squares = by_type(
 )
 
 
-def _gram_sizes(design: Gram) -> tuple[int, float, float]:
+class Sizes(NamedTuple):
+    state: int  # its length
+    capacity: int  # the largest factor whose memory is in proportion to the design's
+    add_cost: float  # in vectorised multiply-adds
+    dot_cost: float
+
+
+@inline
+def _capacity_beside(rows: int) -> int:
+    return larger(512, rows + rows // 4 + 40)  # a lasso's support is at most the rows
+
+
+def _gram_sizes(design: Gram) -> Sizes:
     features = shape_of(design.summary)[0]
-    return features, features + 40.0, 8.0
+    return Sizes(features, features, features + 40.0, 8.0)
 
 
-def _columns_sizes(design: Columns) -> tuple[int, float, float]:
+def _columns_sizes(design: Columns) -> Sizes:
     rows = design.matrix.shape[1]
-    return rows, rows + 40.0, rows + 40.0
+    return Sizes(rows, _capacity_beside(rows), rows + 40.0, rows + 40.0)
 
 
-def _sparse_sizes(design: SparseColumns) -> tuple[int, float, float]:
-    cost = 6.0 * len(design.values) / len(design.starts) + 100.0
-    return design.target.shape[1], cost, cost
+def _sparse_sizes(design: SparseColumns) -> Sizes:
+    rows, cost = design.target.shape[1], 6.0 * len(design.values) / len(design.starts) + 100.0
+    affordable = larger(1024, int(root(4.0 * len(design.values))))
+    return Sizes(rows, smaller(_capacity_beside(rows), affordable), cost, cost)
 
 
-def _in_place_sizes(design: InPlace) -> tuple[int, float, float]:
+def _in_place_sizes(design: InPlace) -> Sizes:
     rows = design.vectors.shape[1]
-    return rows, 8.0 * rows, 8.0 * rows
+    return Sizes(rows, _capacity_beside(rows), 8.0 * rows, 8.0 * rows)
 
 
-# The length of a state, and the costs of a column update and a column dot in vectorised multiply-adds.
 sizes = by_type(
     "sizes", {Gram: _gram_sizes, Columns: _columns_sizes, SparseColumns: _sparse_sizes, InPlace: _in_place_sizes}
 )

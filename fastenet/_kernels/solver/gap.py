@@ -4,7 +4,18 @@ from typing import Any
 
 from ..compiler import inline, kernel
 from ..simd import (
-    LANES, clip, if_greater, lane_max, lane_sum, larger, load, magnitude, root, smaller, splat, store,
+    LANES,
+    clip,
+    if_greater,
+    lane_max,
+    lane_sum,
+    larger,
+    load,
+    magnitude,
+    root,
+    smaller,
+    splat,
+    store,
 )  # fmt: skip
 from ..vectors import Array
 from .designs import column_dot, residual_squares

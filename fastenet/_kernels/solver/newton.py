@@ -9,8 +9,27 @@ from ..vectors import LINE, Array, add_row, clear_row, copy_row, dot
 from .designs import column_add, column_dot, combine, sizes
 from .factor import solve_factored, update_factor
 from .workspace import (
-    ACTIVE, COEF, DESCENT, DIAGONAL, DIRECTION, FACE, IMAGE, INVERSE, L1, L2, LOWER, MARKS, PRODUCT, REACH,
-    REMAINDER, SEARCH, SPARE, STATE, STEP, UPPER, Work,
+    ACTIVE,
+    COEF,
+    DESCENT,
+    DIAGONAL,
+    DIRECTION,
+    FACE,
+    IMAGE,
+    INVERSE,
+    L1,
+    L2,
+    LOWER,
+    MARKS,
+    PRODUCT,
+    REACH,
+    REMAINDER,
+    SEARCH,
+    SPARE,
+    STATE,
+    STEP,
+    UPPER,
+    Work,
 )  # fmt: skip
 
 _FACTOR_ALLOWANCE = 5  # a factor is worth this many iterations even before any has been spent
@@ -150,7 +169,7 @@ def _projected_search(design: Any, work: Work, count: int) -> int:
 def newton(design: Any, work: Work, active: int, target: float, patience: int, max_steps: int) -> int:
     """Minimise over the face of the active features, which shrinks on the way. Returns the steps taken."""
     table, lists, notes = work.table, work.lists, work.notes[0]
-    _, add_cost, dot_cost = sizes(design)
+    _, _, add_cost, dot_cost = sizes(design)
     for steps in range(max_steps):
         count = 0
         for i in range(active):

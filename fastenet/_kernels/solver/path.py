@@ -6,26 +6,26 @@ import numpy as np
 
 from ..compiler import allocator, entry, inline, kernel
 from ..control import MODELS_FITTED, stopped
-from ..moments import MEAN, shape_of
+from ..moments import HEADER, MEAN, WEIGHT, shape_of
 from ..simd import clip, item, larger, smaller
 from ..vectors import Array
-from .designs import Gram, sizes
+from .designs import sizes
 from .penalty import Options, set_alpha, set_problem
 from .solve import BAD_INPUT, CONVERGED, INTERRUPTED, solve
 from .workspace import COEF, CORRELATION, L1_PER_ALPHA, L2_PER_ALPHA, LOWER, NORM, UPPER, Work, new_work
 
 # A model is a row: its coefficients, and then these.
-ALPHA, INTERCEPT, GAP, ITERATIONS, STATUS = range(-5, 0)
-EXTRAS = 5
+EXTRAS = 6
+ALPHA, INTERCEPT, OBJECTIVE, GAP, ITERATIONS, STATUS = range(-EXTRAS, 0)
 
 RIDGE_AS_RATIO = 1e-3  # no alpha empties a ridge model, so its grid starts where this l1_ratio's would
 OVERWHELMING = 1e150
 
 
 @allocator
-def work_for(design: Any, capacity: int, control: Array) -> Work:
+def work_for(design: Any, control: Array) -> Work:
     features = shape_of(design.summary)[0]
-    return new_work(features, sizes(design)[0], smaller(capacity, features), control)
+    return new_work(features, sizes(design).state, smaller(sizes(design).capacity, features), control)
 
 
 @inline
@@ -85,7 +85,7 @@ def solve_path(
         if stopped(work.control):
             return INTERRUPTED
         set_alpha(work, models[row, ALPHA] if row >= first else OVERWHELMING)
-        gap, iterations, status = solve(design, work, options)
+        objective, gap, iterations, status = solve(design, work, options)
         if row < first:
             top = _largest_useful_alpha(work, l1_ratio) if relative else 1.0
             continue
@@ -94,6 +94,7 @@ def solve_path(
             models[row, j] = np.nan if status == BAD_INPUT else item(table, (COEF, j))
             intercept -= models[row, j] * design.summary[j, MEAN]
         models[row, INTERCEPT] = intercept if options.intercept else 0.0
+        models[row, OBJECTIVE] = objective / design.summary[WEIGHT, HEADER]
         models[row, GAP], models[row, ITERATIONS], models[row, STATUS] = gap, iterations, status
         work.control[MODELS_FITTED] += 1
         worst = larger(worst, status)
@@ -102,11 +103,11 @@ def solve_path(
 
 @entry
 def solve_targets(
-    design: Any, capacity: int, first_target: int, l1_ratio: float, options: Options,
+    design: Any, first_target: int, l1_ratio: float, options: Options,
     models: Array, first: int, warm: int, relative: bool, control: Array,
 ) -> int:  # fmt: skip
     """`solve_path` for each of `models`, which has an axis for consecutive targets."""
-    work, worst = work_for(design, capacity, control), CONVERGED
+    work, worst = work_for(design, control), CONVERGED
     for t in range(len(models)):
         status = solve_path(design, work, first_target + t, l1_ratio, options, models[t], first, warm, relative)
         worst = larger(worst, status)

@@ -106,8 +106,8 @@ def _sweep_while_quick(design: Any, work: Work, active: int, target: float, limi
 
 
 @kernel
-def solve(design: Any, work: Work, options: Options) -> tuple[float, int, int]:
-    """Improve table[COEF] until the gap is small. Returns the relative gap, the iterations and a status."""
+def solve(design: Any, work: Work, options: Options) -> tuple[float, float, int, int]:
+    """Improve table[COEF] until the gap is small. Returns the objective, the relative gap, the iterations and a status."""
     notes = work.notes[0]
     iterations = stalls = rounds = 0
     best_gap = best_objective = np.inf
@@ -119,7 +119,7 @@ def solve(design: Any, work: Work, options: Options) -> tuple[float, int, int]:
         drift = 0.0 if refresh and iterations else larger(drift, 16 * noise)
         gap = smaller(plain_gap, scaled_gap)
         if not objective + noise < np.inf:
-            return np.nan, iterations, BAD_INPUT
+            return np.nan, np.nan, iterations, BAD_INPUT
         allowed = larger(options.aim * objective - noise, noise)
         if gap <= allowed or gap == 0:
             if refresh or drift < allowed:
@@ -136,7 +136,7 @@ def solve(design: Any, work: Work, options: Options) -> tuple[float, int, int]:
             notes.debt, notes.crawling = 1e200, True
         best_gap, best_objective = smaller(best_gap, gap), smaller(best_objective, objective)
         if stopped(work.control):
-            return np.nan, iterations, INTERRUPTED
+            return np.nan, np.nan, iterations, INTERRUPTED
         if iterations >= options.max_iter or stalls > _MAX_STALLS:
             status = UNRESOLVED if stalls > _MAX_STALLS else ITERATION_LIMIT
             if gap + noise <= options.tol * objective:
@@ -159,5 +159,6 @@ def solve(design: Any, work: Work, options: Options) -> tuple[float, int, int]:
             iterations += newton(design, work, active, target, patience, options.max_iter - iterations)
 
     if status == CONVERGED and notes.unpenalised and not is_resolved(design, work, noise):
-        return 1.0, iterations, UNRESOLVED
-    return smaller((larger(gap, 0.0) + noise) / objective, 1.0) if objective > 0 else 0.0, iterations, status
+        return objective, 1.0, iterations, UNRESOLVED
+    gap = smaller((larger(gap, 0.0) + noise) / objective, 1.0) if objective > 0 else 0.0
+    return objective, gap, iterations, status

@@ -1,0 +1,161 @@
+"""Seeded random problems across entry points, routes, input forms, options, conditioning and scale.
+
+NUMBA_BOUNDSCHECK=1 python -m tests.stress FIRST_SEED LAST_SEED
+"""
+
+import contextlib
+import sys
+import traceback
+import warnings
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import fastenet
+from fastenet._engine import routes
+
+from .judge import Judge, assert_optimal
+
+FORMS = {
+    "C": np.ascontiguousarray,
+    "F": np.asfortranarray,
+    "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "float32": lambda X: X.astype(np.float32),
+    "frame": pd.DataFrame,
+    "csr": sparse.csr_array,
+    "csc": sparse.csc_matrix,
+}
+ROUTES = ("chosen", "moments", "columns", "working set", "in place")
+
+
+@contextlib.contextmanager
+def forced(route):
+    """Send small problems down a route that only large ones would take."""
+
+    def costs(rows, columns, alphas=1, targets=1, nonzeros=None, folds=0):
+        is_direct = route == "moments" or (route == "columns" and nonzeros is None)
+        return {route if is_direct else "working set": 1e-3}
+
+    with contextlib.ExitStack() as stack:
+        if route != "chosen":
+            stack.enter_context(mock.patch.object(routes, "route_costs", costs))
+            stack.enter_context(mock.patch("fastenet._api.fit._TINY", 0))
+            stack.enter_context(mock.patch("fastenet._engine.working_set._FEWEST_CANDIDATES", 3))
+        if route == "in place":
+            stack.enter_context(mock.patch("fastenet._engine.subproblem.SMALL_WORKSPACE", 0))
+        yield
+
+
+def random_matrix(rng, n, p):
+    X = rng.normal(size=(n, p))
+    kind = rng.integers(8)
+    if kind == 1:
+        X += rng.choice([1, 5, 100]) * rng.normal(size=(n, 1))
+    elif kind == 2:
+        X = np.cumsum(X, axis=1)
+    elif kind == 3:
+        X = rng.normal(size=(n, 3)) @ rng.normal(size=(3, p)) + rng.choice([0, 1e-4, 1e-2]) * X
+    elif kind == 4:
+        X = X[:, rng.integers(p, size=p)]
+    elif kind == 5:
+        X = np.eye(p)[rng.integers(p, size=n)]
+    elif kind == 6:
+        X *= rng.random((n, p)) < rng.choice([0.03, 0.1, 0.5])
+    if rng.random() < 0.25:
+        X[:, rng.integers(p)] = rng.choice([0, 1, 0.1])
+    if rng.random() < 0.25:
+        X[:, rng.integers(p)] += rng.choice([3, 1e3, 1e6])
+    if rng.random() < 0.25:
+        X *= 10 ** rng.uniform(-6, 6, size=p)
+    return X * rng.choice([1, 1, 1, 1e-8, 1e8])
+
+
+def random_options(rng, n, p, unit):
+    options = {"fit_intercept": rng.random() < 0.8, "standardize": rng.random() < 0.3}
+    if rng.random() < 0.35:
+        options["sample_weight"] = rng.choice([rng.integers(1, 4, n), rng.lognormal(size=n) ** 2]) * 1.0
+        options["sample_weight"][1::3] *= rng.integers(2)
+    if rng.random() < 0.3:
+        options["penalty_factor"] = rng.choice([0, 0.1, 1, 1, 1, 5, np.inf], size=p)
+    if rng.random() < 0.15:
+        options["positive"] = True
+    elif rng.random() < 0.2:
+        lower = rng.choice([-np.inf, -1, -0.1, 0, 0 if "penalty_factor" in options else 0.05], size=p)
+        options["bounds"] = lower * unit, rng.choice([0.05, 0.3, np.inf], size=p) * unit
+    return options
+
+
+def run_case(seed):
+    rng = np.random.default_rng(seed)
+    n, p = int(rng.choice([1, 2, 5, 12, 30, 80, 300])), int(rng.choice([1, 2, 3, 8, 17, 40, 150]))
+    form, route = rng.choice(list(FORMS)), rng.choice(ROUTES)
+    X = random_matrix(rng, n, p)
+    X = X.astype(np.float32).astype(float) if form == "float32" else X
+    scale = rng.choice([1, 1, 1e-8, 1e8])
+    unit = scale / np.maximum(X.std(axis=0), 1e-6 * np.abs(X).max(axis=0) + 1e-12)
+    Y = (X - X.mean(axis=0)) @ (unit * rng.normal(size=(2, p)) * (rng.random((2, p)) < 0.4)).T
+    Y += scale * (rng.choice([0, 0.01, 1, 1]) * rng.normal(size=(n, 2)) + rng.choice([0, 3, 1e4]))
+    y, given = Y[:, 0], FORMS[form](X)
+    options, l1_ratio = random_options(rng, n, p, unit), rng.choice([0, 0.1, 0.5, 0.99, 1, 1])
+    weights = options.get("sample_weight", np.ones(n))
+    top = fastenet.fit_path(X, y, 1, l1_ratio, **options).alphas[0]
+    alpha = top * rng.choice([0, 1e-6, 1e-3, 0.03, 0.3, 1])
+
+    def on_rows(result, index, row_weights, own_alpha=alpha):
+        assert_optimal(result, X, y, own_alpha, l1_ratio, index, **{**options, "sample_weight": row_weights})
+
+    entry = rng.choice(["fit", "warm", "targets", "path", "cv", "groups", "rolling", "resamples"])
+    with forced(route):
+        if entry in ("fit", "warm") or n < 12:
+            start = rng.normal(size=p) * unit * rng.choice([1, 100]) if entry == "warm" else None
+            on_rows(fastenet.fit(given, y, alpha, l1_ratio, coef_init=start, **options), (), weights)
+        elif entry == "targets":
+            result = fastenet.fit(given, Y, [alpha, top / 10], l1_ratio, **options)
+            assert_optimal(result, X, Y[:, 1], top / 10, l1_ratio, 1, **options)
+        elif entry == "path":
+            result = fastenet.fit_path(given, y, 20, l1_ratio, **options)
+            for a in (0, 7, 19):
+                on_rows(result, a, weights, result.alphas[a])
+            if l1_ratio > 0 and "bounds" not in options:
+                assert not result.coef[0][Judge(X, y, 1.0, l1_ratio, **options).l1 > 0].any()
+        elif entry == "cv":
+            result = fastenet.fit_cv(given, y, 8, l1_ratio, cv=3, **options)
+            on_rows(result, (), weights, result.alpha)
+            assert np.isfinite(result.mse).all()
+        elif entry == "groups":
+            groups = np.arange(n) // 3 % 3
+            result = fastenet.fit_groups(given, y, groups, "cv" if seed % 2 else alpha, l1_ratio, alphas=5, **options)
+            on_rows(result, 2, weights * (groups == 2), result.alpha[2])
+        elif entry == "rolling":
+            window, halflife = rng.choice([n // 2, None]), rng.choice([None, n / 4])
+            result = fastenet.fit_rolling(given, y, window, alpha, l1_ratio, n // 12, 3, halflife, **options)
+            i, rows = rng.integers(len(result.ends)), np.arange(n)
+            inside = (result.starts[i] <= rows) & (rows < result.ends[i])
+            on_rows(result, i, weights * inside * 2.0 ** (rows / (halflife or np.inf)))
+        else:
+            method = rng.choice(["bootstrap", "subsample"])
+            result = fastenet.fit_resamples(given, y, alpha, l1_ratio, 3, method, seed, **options)
+            on_rows(result, 2, weights * result.row_counts(2))
+
+
+def main(first, last):
+    warnings.simplefilter("error")
+    warnings.simplefilter("ignore", fastenet.GridEdgeWarning)
+    failures = 0
+    for seed in range(first, last):
+        try:
+            run_case(seed)
+        except Exception as error:
+            failures += 1
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            case = next(traceback.walk_tb(error.__traceback__.tb_next))[0].f_locals
+            facts = [case.get(name) for name in ("n", "p", "form", "route", "entry", "l1_ratio", "alpha", "top")]
+            print(seed, *facts, type(error).__name__, str(error)[:110], place.name, place.lineno, flush=True)
+    print(f"{last - first - failures} passed, {failures} failed")
+    return failures > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]), int(sys.argv[2])))
