@@ -70,11 +70,12 @@ class Judge:
         constant = self.norms == 0
         assert np.array_equal(coef[constant], np.clip(0, self.lower, self.upper)[constant])
         objective, size = self.objective(coef), np.linalg.norm(self.b) + self.norms @ np.abs(coef)
+        raw_size = np.max(np.abs(self.y) + np.abs(self.X) @ np.abs(coef))
         excess = objective - self.best_objective(coef)
-        assert excess <= gap * objective + 1e-14 * size * np.sqrt(objective) + 1e-28 * size**2, "gap is no bound"
+        assert excess <= gap * objective + 1e-14 * size * np.sqrt(objective) + (1e-15 * raw_size) ** 2, "gap is no bound"
         assert gap <= tol or gap * objective <= 1e-11 * size**2, "converged above the rounding floor"
         best_intercept = self.share @ (self.y - self.X @ coef) if self.fit_intercept else 0.0
-        assert abs(intercept - best_intercept) <= 1e-12 * np.max(np.abs(self.y) + np.abs(self.X) @ np.abs(coef))
+        assert abs(intercept - best_intercept) <= 1e-12 * raw_size
 
 
 def assert_optimal(result, X, y, alpha, l1_ratio=0.5, index=(), tol=1e-6, **options):

@@ -11,7 +11,7 @@ from .._kernels.row_sets import RowSets, draw_weights, score_row_sets, solve_row
 from .._kernels.solver.designs import Gram
 from .._kernels.solver.path import STATUS
 from .._kernels.solver.penalty import Options
-from .._kernels.solver.solve import UNRESOLVED
+from .._kernels.solver.solve import CONVERGED, ITERATION_LIMIT, UNRESOLVED
 from .._kernels.vectors import Array
 from .._kernels.windows import LEVEL_BITS, solve_windows
 from .._runtime.job import Job
@@ -125,18 +125,17 @@ def choose_alphas(data: Data, sets: RowSets, search: Search, task: Task, job: Jo
         chosen[problems] = alphas[np.arange(len(alphas)), 0, choice.by_rule(search.rule)].reshape(-1, data.targets)
         falling[problems] = choice.still_falling.reshape(-1, data.targets)
 
-    def score_span(span: tuple[int, int]) -> bool:
-        workspace, step, worst = _workspace(data, route, most_rows), max(1, 2**17 // (grid.size * folds)), 0
+    def score_span(span: tuple[int, int]) -> None:
+        workspace, step = _workspace(data, route, most_rows), max(1, 2**17 // (grid.size * folds))
         for first in range(*span, step):
             tops = np.ones((min(step, span[1] - first), data.targets))
             errors = np.zeros((*tops.shape, folds, grid.shape[1]))
-            worst |= score_row_sets(
+            score_row_sets(
                 workspace, data.by_rows, data.dense_targets, data.weights, sets, first, task.l1_ratio,
-                task.options, grid, search.relative, tops, errors, job.control,
+                task.options, grid, search.relative, tops, errors, statuses[first:], job.control,
             )  # fmt: skip
             alphas = (tops[..., None] * grid).reshape(tops.size, 1, -1)
             record(slice(first, first + len(tops)), alphas, errors.reshape(tops.size, 1, folds, -1).swapaxes(2, 3))
-        return worst == 0
 
     def score_one(i: int) -> bool:
         part, inner = _sample_of(data, sets, i).data, job.share(count)
@@ -149,9 +148,11 @@ def choose_alphas(data: Data, sets: RowSets, search: Search, task: Task, job: Jo
         record(slice(i, i + 1), scores.alphas, scores.mse if pairs else scores.mse * np.nan)
         return len(scores.fold_failures) == 0
 
-    if route == WORKING_SET:
-        return chosen, falling, all(job.map(score_one, range(count)))
-    return chosen, falling, all(job.map(score_span, job.ranges(count, count * folds * seconds, _PIECES)))
+    statuses = np.full(count, UNRESOLVED if route == WORKING_SET else CONVERGED)
+    if route != WORKING_SET:
+        job.map(score_span, job.ranges(count, count * folds * seconds, _PIECES))
+    converged = all(job.map(score_one, np.flatnonzero(statuses == UNRESOLVED)))
+    return chosen, falling, converged and not np.any(statuses == ITERATION_LIMIT)
 
 
 def solve_rolling(

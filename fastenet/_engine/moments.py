@@ -10,7 +10,7 @@ from .._inputs.data import Data
 from .._inputs.numbers import Names, library_of
 from .._inputs.options import list_some, read_running
 from .._inputs.stored import stamped, unstamped
-from .._kernels.moments import HEADER, MEAN, SQUARES, WEIGHT
+from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT
 from .._kernels.vectors import Array
 from .._runtime.job import Job, progress_bar, wants_progress
 from .._runtime.limits import require_memory
@@ -160,7 +160,8 @@ class Moments:
 
     def __getstate__(self) -> dict[str, Any]:
         names = ("n_rows", "weight", "x_mean", "y_mean", "xx", "xy", "yy", "feature_names", "target_names")
-        return stamped({name: getattr(self, name) for name in names})
+        rest = self._packed[: self.features + self.targets, MEAN_REST].copy()
+        return stamped({name: getattr(self, name) for name in names} | {"mean_rounding": rest})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         fields = unstamped(state)
@@ -172,6 +173,7 @@ class Moments:
         self._packed = packed = blank_moments(p, k, 1)[0]
         packed[:p, :p], packed[p : p + k, :p], packed[WEIGHT, HEADER] = fields["xx"], fields["xy"], fields["weight"]
         packed[: p + k, MEAN] = np.append(fields["x_mean"], fields["y_mean"])
+        packed[: p + k, MEAN_REST] = fields["mean_rounding"]
         packed[: p + k, SQUARES] = np.append(np.diag(fields["xx"]), fields["yy"])
 
 

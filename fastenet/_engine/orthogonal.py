@@ -13,6 +13,7 @@ from .routes import SMALL_WORKSPACE
 from .sample import Sample, blank_columns, moments_of
 
 _MAX_COLUMNS = 4000
+_NOTHING_LEFT = 1e-10  # of y'y: an objective this small is its own bound on the gap
 _EPS = np.finfo(np.float64).eps
 
 
@@ -60,7 +61,7 @@ def _solve(
     movable = (lower < upper) & (norms > 0)
     free = movable & (l1 == 0) & np.isinf(lower) & np.isinf(upper)
     held = movable & ~free
-    b = b - A[:, ~movable] @ coef[~movable]
+    b, yy = b - A[:, ~movable] @ coef[~movable], b @ b
 
     # Free features are solved exactly for any value of the others, which see what they leave over.
     U, singular_values, Vt = np.linalg.svd(A[:, free] / norms[free], full_matrices=False)
@@ -76,6 +77,8 @@ def _solve(
 
     residual = np.linalg.norm(b - A[:, movable] @ coef[movable])
     objective = residual**2 / 2 + l1 @ np.abs(coef)
+    if objective < _NOTHING_LEFT * yy:
+        status = CONVERGED
     blur = _EPS * (np.linalg.norm(b) + norms @ np.abs(coef))  # of the residual
     return coef, objective, min(1.0, gap + blur * (residual + blur) / objective) if objective > 0 else 0.0, status
 

@@ -83,7 +83,7 @@ class _Search:
         self.movable = lower < upper
         # These can be non-zero at any alpha, or cannot be checked accurately from outside.
         self.forced = (self.movable & ((l1 == 0) | self.survey.nearly_full)) | (lower > 0) | (upper < 0)
-        inverse = 1 / np.maximum(l1, 1e-300)
+        inverse = (self.movable & ~self.forced) / np.maximum(l1, 1e-300)
         self.gates = np.array([inverse * (upper > 0), inverse * (lower < 0), np.ones(len(l1))])
         self.products, self.urges = aligned_zeros((len(l1), LANES)), np.empty(len(l1))
         self.rows = np.zeros((0, EXTRAS))  # the last finished models, and then those being worked on
@@ -107,7 +107,7 @@ class _Search:
         if len(newcomers) == 0:
             return
         inside = self.set.features
-        vacant = np.flatnonzero(~wanted[inside]) if may_evict else np.empty(0, np.int64)
+        vacant = np.flatnonzero(~wanted[inside] & (self.urges[inside] < 1)) if may_evict else np.empty(0, np.int64)
         vacant = vacant[np.argsort(self.urges[inside[vacant]])[: len(newcomers)]]
         if len(inside) + len(newcomers) - len(vacant) > self.most:
             raise _OutgrownError
@@ -193,10 +193,12 @@ class _Search:
                 # The strong rule: at a smaller alpha, a correlation is likely to be no larger than now.
                 last, next_last = working[doubtful[-1], ALPHA], alphas[: begun + len(upcoming) + fresh][-1]
                 wanted = self._candidates(min(next_last / last, _NEAR_MISS) if last > 0 else 1.0)
+                may_evict = passed > 0
                 if not np.any(wanted & (self.gates[2] > 0)):  # eager insiders must not keep violators out
-                    self.urges *= self.gates[2]
-                    wanted = self._candidates(1.0)
-                self._admit(wanted, passed > 0)
+                    self.urges[self.set.features] = 0.0
+                    wanted, may_evict = self._candidates(1.0), False
+                # A row that was not just checked may owe part of its gap to any feature in the set.
+                self._admit(wanted, may_evict and np.isin(np.arange(passed, len(covered)), doubtful).all())
                 covered[doubtful] |= not np.any((self.urges > 1) & (self.gates[2] > 0))
             spent, covered = spent[passed:], covered[passed:]
         return self._as_models(finished)

@@ -15,11 +15,12 @@ from .simd import LANES, item, larger, load, root, smaller, splat, store
 from .storage import Dense, read_rows
 from .vectors import LINE, Array, add_products, clear_row, odd_lines, padded, zeros
 
-MEAN, SQUARES, HEADER = -1, -2, -3  # columns
+# Columns. A mean is MEAN + MEAN_REST, so that the step between two means keeps its digits on a timestamp.
+MEAN, SQUARES, MEAN_REST, HEADER = -1, -2, -3, -4
 WEIGHT, FEATURES, TARGETS = 0, 1, 2  # rows of the header column
 
 BLOCK_ROWS = 128
-_MEANS, _SQUARES = BLOCK_ROWS + 1, BLOCK_ROWS + 2  # spare rows of a block
+_PIVOTS, _OFFSETS, _SQUARES = range(BLOCK_ROWS + 1, BLOCK_ROWS + 4)  # spare rows of a block
 
 
 class Block(NamedTuple):
@@ -33,7 +34,7 @@ class Block(NamedTuple):
 
 @allocator
 def new_block(variables: int) -> Block:
-    values = zeros(BLOCK_ROWS + 3, odd_lines(variables + LINE))
+    values = zeros(BLOCK_ROWS + 4, odd_lines(variables + LINE))
     return Block(values, np.empty(BLOCK_ROWS, np.int64), zeros(1, BLOCK_ROWS), np.empty(variables, np.int64))
 
 
@@ -56,6 +57,12 @@ def new_moments(features: int, targets: int) -> Array:
     moments[FEATURES, HEADER] = features
     moments[TARGETS, HEADER] = targets
     return moments
+
+
+@inline
+def set_mean(moments: Array, variable: int, base: float, offset: float) -> None:
+    mean = base + offset
+    moments[variable, MEAN], moments[variable, MEAN_REST] = mean, (base - mean) + offset
 
 
 @inline
@@ -99,12 +106,13 @@ def add_block(moments: Array, X: Any, Y: Dense, block: Block, count: int, cross:
         for t in range(count):
             scale = item(weights, (0, t))
             total += scale * scale * (load(values, (t, j)) - pivot)
-        mean = pivot + total / weight
+        offset = total / weight
         for t in range(count):
-            centred = item(weights, (0, t)) * (load(values, (t, j)) - mean)
+            centred = item(weights, (0, t)) * ((load(values, (t, j)) - pivot) - offset)
             squares += centred * centred
             store(values, (t, j), centred)
-        store(values, (_MEANS, j), mean)
+        store(values, (_PIVOTS, j), pivot)
+        store(values, (_OFFSETS, j), offset)
         store(values, (_SQUARES, j), squares)
 
     # Chan's merge adds the outer product of one more row: the step between the two means.
@@ -112,13 +120,13 @@ def add_block(moments: Array, X: Any, Y: Dense, block: Block, count: int, cross:
     share = weight / (before + weight)
     scale = root(before * share)
     for a in range(variables):
-        step = values[_MEANS, a] - moments[a, MEAN]
+        step = (values[_PIVOTS, a] - moments[a, MEAN]) + (values[_OFFSETS, a] - moments[a, MEAN_REST])
         values[count, a] = scale * step
         moments[a, SQUARES] += values[_SQUARES, a] + (scale * step) * (scale * step)
         if before > weight:  # step from the heavier side, whose digits matter
-            moments[a, MEAN] += share * step
+            set_mean(moments, a, moments[a, MEAN], moments[a, MEAN_REST] + share * step)
         else:
-            moments[a, MEAN] = values[_MEANS, a] - before / (before + weight) * step
+            set_mean(moments, a, values[_PIVOTS, a], values[_OFFSETS, a] - before / (before + weight) * step)
     moments[WEIGHT, HEADER] = before + weight
     if cross:
         for a in range(0, variables, LINE):
@@ -153,12 +161,13 @@ def merge(parts: Array, members: Array, merged: Array) -> None:
         return
     steps = zeros(len(members), padded(features + targets))
     for a in range(features + targets):
-        pivot, total = parts[heaviest, a, MEAN], 0.0
-        for m in members:
-            total += parts[m, WEIGHT, HEADER] * (parts[m, a, MEAN] - pivot)
-        merged[a, MEAN] = pivot + total / weight
+        pivot, rest, total = parts[heaviest, a, MEAN], parts[heaviest, a, MEAN_REST], 0.0
         for i in range(len(members)):
-            steps[i, a] = (parts[members[i], a, MEAN] - pivot) - total / weight
+            steps[i, a] = (parts[members[i], a, MEAN] - pivot) + (parts[members[i], a, MEAN_REST] - rest)
+            total += parts[members[i], WEIGHT, HEADER] * steps[i, a]
+        set_mean(merged, a, pivot, rest + total / weight)
+        for i in range(len(members)):
+            steps[i, a] -= total / weight
     for a in range(features + targets):
         stop = smaller(a + 1, features)
         for i in range(len(members)):

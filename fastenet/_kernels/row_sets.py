@@ -126,21 +126,21 @@ def fold_edge(rows: int, folds: int, fold: int) -> int:
 @entry
 def score_row_sets(
     design: Any, X: Any, Y: Dense, weights: Array, sets: RowSets, first: int,
-    l1_ratio: float, options: Options, grid: Array, relative: bool, tops: Array, errors: Array, control: Array,
-) -> int:  # fmt: skip
+    l1_ratio: float, options: Options, grid: Array, relative: bool, tops: Array, errors: Array, statuses: Array, control: Array,
+) -> None:  # fmt: skip
     """Cross-validate problems `first` and on, each on its own grid, tops[problem, target] * grid[target].
 
     `errors` (problem, target, fold, alpha) starts as zeros. A fold that cannot be scored is set to NaN.
+    `statuses` gets each problem's worst.
     """
     work, block = work_for(design, control), new_block(X.columns + Y.columns)
     path = np.empty((grid.shape[1], X.columns + EXTRAS))
-    worst = CONVERGED
     for i in range(len(errors)):
         start, n = sets.offsets[first + i], sets.offsets[first + i + 1] - sets.offsets[first + i]
         folds, train = smaller(errors.shape[2], n), np.empty(n, np.int64)
         for fold in range(-1 if relative else 0, errors.shape[2]):  # fold -1 holds nothing out, and finds the grid
             if stopped(control):
-                return worst
+                return
             low, high = 0, 0
             if 0 <= fold < folds:
                 low, high = fold_edge(n, folds, fold), fold_edge(n, folds, fold + 1)
@@ -160,13 +160,13 @@ def score_row_sets(
                 for a in range(len(path)):
                     path[a, ALPHA] = 1.0 if fold < 0 else tops[i, t] * grid[t, a]
                 models = path[: 1 if fold < 0 else len(path)]
-                worst = larger(worst, solve_path(design, work, t, l1_ratio, options, models, 0, 0, fold < 0))
+                status = solve_path(design, work, t, l1_ratio, options, models, 0, 0, fold < 0)
+                statuses[i] = larger(statuses[i], status)
                 if fold < 0:
                     tops[i, t] = path[0, ALPHA]
                 else:
                     out = errors[i, t, fold]
                     add_errors_on_rows(X, Y, weights, sets.order, start + low, start + high, t, path, out)
-    return worst
 
 
 @entry

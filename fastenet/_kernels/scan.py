@@ -96,8 +96,8 @@ def screen(products: Array, gates: Array, inverse_alphas: Array, urges: Array, s
     """
     counts, scale = splat(0.0), load(inverse_alphas, 0)
     for j in range(start, stop):
-        correlation = load(products, (j, 0)) * scale
-        urge = larger(correlation * item(gates, (0, j)), correlation * -item(gates, (1, j)))
+        correlation = load(products, (j, 0))
+        urge = larger(correlation * item(gates, (0, j)), correlation * -item(gates, (1, j))) * scale
         counts += if_greater(urge, 1.0, item(gates, (2, j)), 0.0)
         urges[j] = lane_max(urge)
     result = inverse_alphas.copy()

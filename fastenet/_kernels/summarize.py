@@ -6,7 +6,7 @@ import numpy as np
 
 from .compiler import by_type, entry, kernel
 from .control import ROWS_READ, stopped
-from .moments import HEADER, MEAN, SQUARES, WEIGHT, Block, add_rows, new_block, new_moments, row_and_weight
+from .moments import HEADER, MEAN, SQUARES, WEIGHT, Block, add_rows, new_block, new_moments, row_and_weight, set_mean, MEAN_REST
 from .simd import item, smaller
 from .storage import Dense, Sparse, element, read_rows
 from .vectors import Array, clear_row
@@ -49,7 +49,7 @@ def _sparse_means(
             scratch[_TOTAL, a] += row_weight * (element(Y, row, t) - scratch[_PIVOT, a])
     for a in range(X.columns + Y.columns):
         pivot = scratch[_PIVOT, a]
-        moments[a, MEAN] = pivot + (scratch[_TOTAL, a] - pivot * (weight - scratch[_STORED, a])) / weight
+        set_mean(moments, a, pivot, (scratch[_TOTAL, a] - pivot * (weight - scratch[_STORED, a])) / weight)
 
 
 def _summarize_sparse(
@@ -89,7 +89,7 @@ def _summarize_sparse(
         for i in range(full):
             a = int(scratch[_FULL, i])
             value = scratch[_ROW, a] if a < X.columns else element(Y, row, a - X.columns)
-            block.columns[count], scratch[_ENTRY, count] = a, value - moments[a, MEAN]
+            block.columns[count], scratch[_ENTRY, count] = a, (value - moments[a, MEAN]) - moments[a, MEAN_REST]
             scratch[_ROW, a] = 0.0
             count += 1
         features = count - Y.columns

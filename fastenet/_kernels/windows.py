@@ -11,7 +11,7 @@ import numpy as np
 
 from .compiler import entry, inline
 from .control import stopped
-from .moments import BLOCK_ROWS, HEADER, MEAN, SQUARES, WEIGHT, Block, add_block, complete, new_block, reset
+from .moments import BLOCK_ROWS, HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT, Block, add_block, complete, new_block, reset
 from .simd import item, larger, smaller
 from .solver.designs import Gram
 from .solver.path import solve_path, work_for
@@ -27,7 +27,8 @@ LEVEL_BITS = 2  # a node has 2^LEVEL_BITS children
 def _copy_faded(parent: Array, fade: float, child: Array, features: int, variables: int) -> None:
     for a in range(variables):
         copy_row(parent, a, fade, child, a, smaller(a + 1, features))
-        child[a, MEAN], child[a, SQUARES] = parent[a, MEAN], fade * parent[a, SQUARES]
+        child[a, MEAN], child[a, MEAN_REST] = parent[a, MEAN], parent[a, MEAN_REST]
+        child[a, SQUARES] = fade * parent[a, SQUARES]
     child[WEIGHT, HEADER] = fade * parent[WEIGHT, HEADER]
 
 

@@ -77,4 +77,4 @@ def duality_gap(design: Any, work: Work) -> tuple[float, float, float, float, fl
     squares = larger(residual_squares(design, work), 0.0)
     scaled_gap = lane_sum(scaled) + 0.5 * (1 - t) * (1 - t) * squares
     objective = 0.5 * squares + lane_sum(penalty)
-    return lane_sum(plain), scaled_gap, objective, notes.slack * size, lane_sum(energy)
+    return lane_sum(plain), scaled_gap, objective, notes.slack * size + notes.rounding * objective, lane_sum(energy)

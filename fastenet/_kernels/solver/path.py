@@ -7,7 +7,7 @@ import numpy as np
 from ..compiler import allocator, entry, inline, kernel
 from ..control import MODELS_FITTED, stopped
 from ..moments import HEADER, MEAN, WEIGHT, shape_of
-from ..simd import clip, item, larger, smaller
+from ..simd import clip, item, larger, root, smaller
 from ..vectors import Array
 from .designs import sizes
 from .penalty import Options, set_alpha, set_problem
@@ -19,6 +19,7 @@ EXTRAS = 6
 ALPHA, INTERCEPT, OBJECTIVE, GAP, ITERATIONS, STATUS = range(-EXTRAS, 0)
 
 RIDGE_AS_RATIO = 1e-3  # no alpha empties a ridge model, so its grid starts where this l1_ratio's would
+_MERE_ROUNDING = 1e-10
 OVERWHELMING = 1e150
 
 
@@ -30,15 +31,20 @@ def work_for(design: Any, control: Array) -> Work:
 
 @inline
 def _largest_useful_alpha(work: Work, l1_ratio: float) -> float:
-    """The alpha from which on no penalised feature leaves the model that is in `work`. Else 1."""
-    table, top = work.table, 0.0
+    """The alpha from which on no penalised feature leaves the model that is in `work`.
+
+    If none ever would, it is one that is large in the units of the data.
+    """
+    table, top, ample = work.table, 0.0, 0.0
     for j in range(work.notes[0].features):
         pull, w = table[CORRELATION, j], table[COEF, j]
         weight = table[L1_PER_ALPHA, j] if l1_ratio > 0 else RIDGE_AS_RATIO * table[L2_PER_ALPHA, j]
-        can_move = w < table[UPPER, j] if pull > 0 else w > table[LOWER, j]
-        if weight > 0 and can_move and abs(pull) > 100 * work.notes[0].slack * table[NORM, j]:
-            top = larger(top, abs(pull) / weight)
-    return top if top > 0 else 1.0
+        if weight > 0 and table[LOWER, j] < table[UPPER, j]:
+            most = table[NORM, j] * root(work.notes[0].target_squares)
+            ample = larger(ample, most / weight)
+            if abs(pull) > _MERE_ROUNDING * most and (w < table[UPPER, j] if pull > 0 else w > table[LOWER, j]):
+                top = larger(top, abs(pull) / weight)
+    return top if top > 0 else ample if ample > 0 else 1.0
 
 
 @inline

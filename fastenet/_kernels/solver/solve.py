@@ -116,13 +116,14 @@ def solve(design: Any, work: Work, options: Options) -> tuple[float, float, int,
         if refresh:
             refresh_state(design, work)
         plain_gap, scaled_gap, objective, noise, energy = duality_gap(design, work)
-        drift = 0.0 if refresh and iterations else larger(drift, 16 * noise)
+        drift = larger(0.0 if refresh else drift, 4 * noise)  # bounds what updates since a refresh have lost
         gap = smaller(plain_gap, scaled_gap)
         if not objective + noise < np.inf:
             return np.nan, np.nan, iterations, BAD_INPUT
         allowed = larger(options.aim * objective - noise, noise)
         if gap <= allowed or gap == 0:
-            if refresh or drift < allowed:
+            if refresh or gap + drift <= allowed:
+                noise = noise if refresh else drift
                 status = CONVERGED
                 break
             refresh = True
@@ -160,5 +161,5 @@ def solve(design: Any, work: Work, options: Options) -> tuple[float, float, int,
 
     if status == CONVERGED and notes.unpenalised and not is_resolved(design, work, noise):
         return objective, 1.0, iterations, UNRESOLVED
-    gap = smaller((larger(gap, 0.0) + noise) / objective, 1.0) if objective > 0 else 0.0
+    gap = smaller((larger(gap, 0.0) + noise) / objective, 1.0) if noise > 0 else 0.0
     return objective, gap, iterations, status
