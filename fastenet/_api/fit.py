@@ -21,6 +21,7 @@ from .._inputs.options import (
     read_running,
     read_start,
 )  # fmt: skip
+from .._kernels.compiler import without_dispatch
 from .._kernels.control import MODELS_FITTED
 from .._kernels.moments import complete
 from .._kernels.solver.designs import Gram
@@ -34,6 +35,7 @@ from .report import check_convergence, shaped, target_axis, wrap
 
 _TINY = 4e6  # rows x columns^2 that take less time than planning would
 _TINY_COLUMNS = 64
+_summarize_dense, _solve_gram = without_dispatch(summarize), without_dispatch(solve_targets)
 
 
 def read_problem(X: Any, y: Any, sample_weight: Any) -> Data | Moments:
@@ -74,11 +76,11 @@ def _solve(
 def _fit_tiny(data: Data, alpha: float, l1_ratio: float, options: Options) -> FitResult | None:
     """The moments route without the planning. None if there is anything to report or to retry."""
     p = data.features
-    moments = summarize(as_dense(data.X), as_dense(data.Y), data.weights, IN_ORDER, 0, data.rows, UNWATCHED)
+    moments = _summarize_dense(as_dense(data.X), as_dense(data.Y), data.weights, IN_ORDER, 0, data.rows, UNWATCHED)
     complete(moments, options.intercept)
     rows = np.empty((1, 1, p + EXTRAS))
     rows[0, 0, ALPHA] = alpha
-    if solve_targets(Gram(moments), 0, l1_ratio, options, rows, 0, 0, False, UNWATCHED):
+    if _solve_gram(Gram(moments), 0, l1_ratio, options, rows, 0, 0, False, UNWATCHED):
         return None
     result = FitResult()
     result.intercept, result.objective, result.gap, iterations, _ = rows[0, 0, ALPHA + 1 :].tolist()

@@ -16,7 +16,7 @@ from .._kernels.summarize import summarize
 from .._kernels.vectors import Array, padded_size
 from .._runtime.job import UNWATCHED, WORTH_A_THREAD, Job
 from .routes import SMALL_WORKSPACE, SPARSE_RATE, SWEEP_RATE, moments_bytes
-from .sample import Sample, aligned_zeros, moments_of, seconds_to_summarize, values_are_good
+from .sample import Sample, aligned_array, moments_of, seconds_to_summarize, values_are_good
 
 _TINY = 5e6  # multiply-adds, of set-up and steps, that are too few to plan for
 _WORTH_SHARING = 4e-6  # seconds of one step for each thread
@@ -61,7 +61,7 @@ def _on_moments(data: Data, rule: Rule, step_seconds: float, job: Job) -> tuple[
 
 def _on_data(data: Data, rule: Rule, step_seconds: float, job: Job) -> tuple[Array, int]:
     n, p, y = data.rows, data.features, data.Y[:, 0]
-    vectors = aligned_zeros((2, padded_size(n)))
+    vectors = aligned_array((2, padded_size(n)))
     vectors[TARGET, :n], vectors[ERROR, :n] = y, -y
     route: Any
     if data.is_dense:

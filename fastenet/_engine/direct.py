@@ -21,7 +21,7 @@ Source = Callable[[], Sample] | None
 
 
 def variances_of(summary: Array, features: int) -> Array:
-    return summary[:features, SQUARES] / summary[WEIGHT, HEADER]
+    return summary[:features, SQUARES] / summary.item(WEIGHT, HEADER)
 
 
 class DirectSolver:

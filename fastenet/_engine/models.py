@@ -1,5 +1,6 @@
 """Fitted models, on their way from the kernels to a result."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._runtime.limits import require_memory
 
 def blank_models(shape: tuple[int, ...], features: int, alphas: Any, start: Array | None = None) -> Array:
     """Rows for the kernels to fill, with the alpha axis last in `shape`. `start` seeds each first alpha."""
-    count = int(np.prod(shape, dtype=object))
+    count = math.prod(shape)
     require_memory(8.0 * count * (features + EXTRAS), f"The result, {count:,} models of {features:,} columns,")
     rows = np.empty((*shape, features + EXTRAS))
     rows[..., ALPHA] = alphas

@@ -1,5 +1,7 @@
 """Some weighted rows of the data, and their moments."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,12 @@ from .._kernels.control import ROWS_READ
 from .._kernels.moments import FEATURES, HEADER, SQUARES, TARGETS, WEIGHT, merge
 from .._kernels.predict import squares_are_finite
 from .._kernels.solver.designs import Columns
-from .._kernels.summarize import summarize
+from .._kernels.summarize import summarize, summarize_shard
 from .._kernels.vectors import LINE, Array, padded_size
-from .._runtime.job import Job
+from .._runtime.job import WORTH_A_THREAD, Job
 from .routes import READ_RATE, SMALL_WORKSPACE, moments_bytes, moments_seconds
+
+_SHARED_PRODUCTS = 700  # features from which threads divide the products between them, not the rows
 
 
 class Sample(NamedTuple):
@@ -31,16 +35,16 @@ class Sample(NamedTuple):
         return uses * self.weights if len(self.weights) else uses
 
 
-def aligned_zeros(shape: tuple[int, ...]) -> Array:
-    size = int(np.prod(shape))
-    memory = np.zeros(size + LINE)
+def aligned_array(shape: tuple[int, ...], allocate: Callable[[int], Array] = np.zeros) -> Array:
+    size = math.prod(shape)
+    memory = allocate(size + LINE)
     first = -memory.ctypes.data // 8 % LINE
     return memory[first : first + size].reshape(shape)
 
 
 def blank_moments(features: int, targets: int, count: int) -> Array:
     rows, columns = padded_size(features + targets), padded_size(features + LINE) | LINE
-    stack = aligned_zeros((count, rows, columns))
+    stack = aligned_array((count, rows, columns))
     stack[:, FEATURES, HEADER], stack[:, TARGETS, HEADER] = features, targets
     return stack
 
@@ -52,11 +56,11 @@ def blank_summary(features: int, targets: int, weight: float = 0.0) -> Array:
 
 
 def blank_columns(features: int, targets: int, rows: int) -> Columns:
-    return Columns(blank_summary(features, targets), aligned_zeros((features + targets, padded_size(rows))))
+    return Columns(blank_summary(features, targets), aligned_array((features + targets, padded_size(rows))))
 
 
 def merged(parts: Array, members: Array | None = None) -> Array:
-    result = aligned_zeros(parts.shape[1:])
+    result = aligned_array(parts.shape[1:])
     merge(parts, np.arange(len(parts)) if members is None else members, result)
     return result
 
@@ -70,9 +74,16 @@ def moments_of(sample: Sample, job: Job) -> Array:
     data = sample.data
     job.stage(ROWS_READ, sample.size)
     X, Y = data.by_rows, data.dense_targets
+    seconds = seconds_to_summarize(data, sample.size)
+    if data.is_dense and data.features >= _SHARED_PRODUCTS:
+        moments, shards = blank_moments(data.features, data.targets, 1)[0], job.threads_for(seconds)
+        arguments = X, Y, sample.weights, sample.order, sample.size, moments
+        summaries = job.map(lambda shard: summarize_shard(*arguments, shard, shards, job.control), range(shards))
+        moments[:, HEADER:] = summaries[0][:, HEADER:]
+        return moments
     # Each thread needs moments of its own.
-    affordable = max(2, int(max(data.values.nbytes / 16, SMALL_WORKSPACE) / moments_bytes(data.features, data.targets)))
-    spans = job.share(-(-job.threads // affordable)).ranges(sample.size, seconds_to_summarize(data, sample.size))
+    affordable = int(max(data.values.nbytes / 16, SMALL_WORKSPACE) / moments_bytes(data.features, data.targets))
+    spans = job.ranges(sample.size, min(seconds, affordable * WORTH_A_THREAD))
     parts = job.map(lambda span: summarize(X, Y, sample.weights, sample.order, *span, job.control), spans)
     return parts[0] if len(parts) == 1 else merged(np.stack(parts))
 

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from .._kernels.control import MODELS_FITTED
-from .._kernels.gather import cross_products, gather_dense, gather_sparse, residuals
-from .._kernels.moments import HEADER, SQUARES, complete
+from .._kernels.gather import cross_products, gather_dense, gather_sparse, residuals, scatter_products
+from .._kernels.moments import HEADER, SQUARES
 from .._kernels.solver.designs import Columns, Gram, InPlace, SparseColumns
 from .._kernels.solver.path import solve_targets
 from .._kernels.solver.penalty import Options
-from .._kernels.vectors import Array, padded_size
+from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE
-from .sample import aligned_zeros, blank_moments, blank_summary
+from .sample import aligned_array, blank_moments, blank_summary
 from .survey import Survey
+
+_ROUGH = 1e-3  # the tol for a set that is known to be incomplete
 
 
 class Subproblem:
@@ -26,9 +28,11 @@ class Subproblem:
         self.features = np.empty(0, np.int64)
         self.y = survey.target(target)
         data, n = survey.data, len(survey.rows)
-        budget = max(data.values.nbytes / 8, SMALL_WORKSPACE)
-        self.most_copied = int(budget / (8 * padded_size(n))) if data.is_dense else data.features
-        self._copies = aligned_zeros((0, padded_size(n)))
+        # X'X itself would be a large part of a square X, so there is no small workspace to aim for.
+        is_square = data.features / 4 < n < data.features * 5
+        budget = max(data.values.nbytes / (2 if is_square else 7), SMALL_WORKSPACE / 2)
+        self.most_copied = min(int(budget / (8 * padded_size(n))), data.features) if data.is_dense else data.features
+        self._copies = aligned_array((self.most_copied + 1, padded_size(n) * data.is_dense), np.empty)
         self.columns: Any = None  # a design whose state is the residual
         self.design: Any = None
 
@@ -46,22 +50,17 @@ class Subproblem:
         if not survey.data.is_dense:
             self.design = self.columns = self._sparse(summary)
         elif count > self.most_copied:
-            self._copies = aligned_zeros((0, 0))
-            vectors = aligned_zeros((3, padded_size(n)))
+            self._copies = aligned_array((0, 0))
+            vectors = aligned_array((3, padded_size(n)))
             vectors[0, :n], vectors[1, :n] = self.y, survey.roots
             X, intercept = survey.data.by_columns, survey.intercept
             self.design = self.columns = InPlace(summary, X, survey.rows, self.features, intercept, vectors)
         else:
-            self.design = self.columns = Columns(summary, self._copy(newcomers, slots, job))
-            if 2 * count <= n:
-                self.design = self._gram(job)
+            self.columns = Columns(summary, self._copy(newcomers, slots, job))
+            self.design = self._gram(slots, job) if 2 * count <= n else self.columns
 
     def _copy(self, newcomers: Array, slots: Array, job: Job) -> Array:
         survey, count = self.survey, len(self.features)
-        if count >= len(self._copies):
-            old, size = self._copies, min(2 * count, self.most_copied)
-            self._copies = aligned_zeros((1 + (size if 3 * size < self.most_copied else self.most_copied), old.shape[1]))
-            self._copies[: len(old)] = old
         X, shifts = survey.data.by_columns, survey.shifts[newcomers]
 
         def gather(span: tuple[int, int]) -> None:
@@ -69,16 +68,23 @@ class Subproblem:
             gather_dense(X, survey.rows, survey.roots, newcomers[some], shifts[some], self._copies, slots[some])
 
         job.map(gather, job.ranges(len(newcomers), 2 * len(newcomers) * len(self.y) / SPARSE_RATE))
+        self._copies[count] = 0.0
         self._copies[count, : len(self.y)] = self.y
         return self._copies[: count + 1]
 
-    def _gram(self, job: Job) -> Gram:
+    def _gram(self, changed: Array, job: Job) -> Gram:
+        """X'X of the set, with new products only for the slots that have `changed`, and for y."""
         count, matrix = len(self.features), self.columns.matrix
-        gram = blank_moments(count, 1, 1)[0]
-        shards = job.threads_for(matrix.size * count / 2 / PRODUCT_RATE)
-        job.map(lambda shard: cross_products(matrix, count + 1, gram, shard, shards, job.control), range(shards))
+        gram, is_new = blank_moments(count, 1, 1)[0], np.zeros(count + 1, bool)
+        is_new[changed], is_new[count] = True, True
+        slots, old = np.argsort(is_new, kind="stable"), count - len(changed)
+        if old:
+            before = slots[old - 1] + 1
+            gram[:before, :before] = self.design.summary[:before, :before]
+        spans = job.ranges(matrix.shape[1] // LINE, matrix.size * len(changed) / PRODUCT_RATE)
+        parts = job.map(lambda span: cross_products(matrix, slots, old, span[0] * LINE, span[1] * LINE, job.control), spans)
+        scatter_products(sum(parts[1:], parts[0]), slots, old, gram)
         gram[: max(count + 1, 3), HEADER:] = self.columns.summary[: max(count + 1, 3), HEADER:]
-        complete(gram, True)  # the columns are already centred, or not, as they should be
         return Gram(gram)
 
     def _sparse(self, summary: Array) -> SparseColumns:
@@ -88,16 +94,18 @@ class Subproblem:
         means = survey.shifts[self.features]
         shifts = means * survey.nearly_full[self.features]
         columns = gather_sparse(survey.data.by_columns, places, survey.roots, self.features, shifts)
-        target = aligned_zeros((1, padded_size(n + 1)))
+        target = aligned_array((1, padded_size(n + 1)))
         target[0, :n] = self.y
         return SparseColumns(summary, *columns, (means - shifts) * math.sqrt(survey.weight), target)
 
-    def solve(self, rows: Array, first: int, warm: int, relative: bool, job: Job) -> None:
+    def solve(self, rows: Array, first: int, warm: int, relative: bool, job: Job, rough: bool = False) -> None:
         factors, bounds = self.options.factors, self.options.bounds
         options = self.options._replace(
             factors=factors[min(self.target, len(factors) - 1), self.features][None] if len(factors) else factors,
             bounds=np.ascontiguousarray(bounds[:, self.features]) if len(bounds) else bounds,
         )
+        if rough:
+            options = options._replace(tol=max(options.tol, _ROUGH), aim=max(options.tol, _ROUGH))
         control = job.control
         fitted = control[MODELS_FITTED]
         solve_targets(self.design, 0, self.l1_ratio, options, rows[None], first, warm, relative, control)

@@ -1,40 +1,63 @@
 """What a working set needs to know of all the columns: their means and spreads, and their products with r."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._inputs.data import as_dense
 from .._kernels.moments import MEAN, SQUARES
-from .._kernels.scan import scan
-from .._kernels.simd import LANES
+from .._kernels.scan import BATCH, NARROW, scan
 from .._kernels.storage import Dense
 from .._kernels.summarize import NEARLY_FULL
-from .._kernels.vectors import Array
+from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .routes import READ_RATE, SPARSE_RATE
-from .sample import Sample, aligned_zeros, blank_summary
-
-_NO_SQUARES = np.empty((0, LANES))
+from .sample import Sample, aligned_array, blank_summary
 
 
 def _column_spans(X: Any, job: Job) -> list[tuple[int, int]]:
     if isinstance(X, Dense):
-        return job.ranges(X.columns, X.rows * X.columns / READ_RATE)
-    shares = job.ranges(len(X.values) + 1, len(X.values) / SPARSE_RATE)  # of equal work
-    edges = [0, *np.searchsorted(X.starts, [stop for _, stop in shares[:-1]]).tolist(), X.columns]
-    return list(zip(edges, edges[1:], strict=False))  # noqa: RUF007
+        firsts = [start for start, _ in job.ranges(X.columns, X.rows * X.columns / READ_RATE)]
+    else:  # a column costs as much as ten entries
+        work = X.starts[::LINE] + 10 * np.arange(0, len(X.starts), LINE)
+        firsts = np.searchsorted(work, [start for start, _ in job.ranges(work[-1] + 1, work[-1] / SPARSE_RATE)]) * LINE
+    return list(pairwise([*sorted({int(first) // LINE * LINE for first in firsts} - {X.columns}), X.columns]))
+
+
+def _scan(X: Any, shifts: Array, R: Array, products: Array, job: Job) -> None:
+    if not (isinstance(X, Dense) and X.column_step == 1 and X.rows > X.columns):
+        job.map(lambda span: scan(X, shifts, R, products, *span, job.control), _column_spans(X, job))
+        return
+
+    def scan_rows(span: tuple[int, int]) -> Array:  # short rows are read whole, or the prefetcher loses them
+        first, part = span[0] * X.row_step, aligned_array(products.shape)
+        rows = X._replace(double=X.double[first:], single=X.single[first:], rows=span[1] - span[0])
+        scan(rows, shifts, R[span[0] :], part, 0, X.columns, job.control)
+        return part
+
+    products[:] = sum(job.map(scan_rows, job.ranges(X.rows, X.rows * X.columns / READ_RATE)))
+
+
+def _room_for_residuals(X: Any, count: int) -> tuple[Array, Array]:
+    """Zeros in the layout that `scan` takes, and a view of them as (residuals, rows)."""
+    width = NARROW if count <= NARROW else BATCH
+    if isinstance(X, Dense) and X.column_step != 1:
+        R = aligned_array((width, padded_size(X.rows)))
+        return R, R[:count, : X.rows]
+    R = aligned_array((X.rows, width))
+    return R, R.T[:count]
 
 
 def _statistics(X: Any, pivots: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, Array, Array]:
     """Each column's mean, centred sum of squares and product with a centred residual, from one pass."""
-    linear, quadratic = aligned_zeros((2, X.rows, LANES))
-    linear[:, 0], quadratic[:, 1], linear[:, 2] = weights, weights, weights * residual
-    sums = aligned_zeros((X.columns, LANES))
-    job.map(lambda span: scan(X, pivots, linear, quadratic, sums, *span, job.control), _column_spans(X, job))
-    with np.errstate(all="ignore"):  # bad values are reported by the caller
-        steps = sums[:, 0] / weights.sum()
-        return pivots + steps, np.maximum(sums[:, 1] - steps * sums[:, 0], 0.0), sums[:, 2].copy()
+    R, view = _room_for_residuals(X, NARROW)
+    view[0], view[1] = weights, weights * residual
+    sums = aligned_array((NARROW + 1, padded_size(X.columns)))
+    _scan(X, pivots, R, sums, job)
+    totals, products, squares = sums[:, : X.columns]
+    steps = totals / weights.sum()
+    return pivots + steps, np.maximum(squares - steps * totals, 0.0), products
 
 
 def _dense_statistics(values: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, Array, Array]:
@@ -43,46 +66,40 @@ def _dense_statistics(values: Array, weights: Array, residual: Array, job: Job) 
 
 
 class Survey:
+    @np.errstate(all="ignore")  # bad values are reported by the caller
     def __init__(self, sample: Sample, intercept: bool, job: Job) -> None:
         self.data = data = sample.data
         self.intercept = intercept
         weights, p = sample.weight_of_each_row(), data.features
-        self.rows = np.flatnonzero(weights)
-        self.roots = np.sqrt(weights[self.rows])
+        self.rows = np.flatnonzero(weights > 0)
+        self._kept: Any = slice(None) if len(self.rows) == data.rows else self.rows
+        self.roots = np.sqrt(weights[self._kept])
         self.weight = weights.sum()
         self.summary = summary = blank_summary(p, data.targets, self.weight)
         summary[p:-1, MEAN], summary[p:-1, SQUARES], _ = _dense_statistics(data.Y, weights, weights, job)
-        with np.errstate(all="ignore"):
-            residual = data.Y[:, 0] - summary[p, MEAN]
-            # Sparse columns whose mean dwarfs their spread must be centred entry by entry.
-            self.nearly_full = np.zeros(p, bool)
-            if data.is_dense:
-                means, squares, products = _dense_statistics(data.X, weights, residual, job)
-            else:
-                means, squares, products = _statistics(data.by_columns, np.zeros(p), weights, residual, job)
-                self.nearly_full = full = self.weight * means**2 * (1 - NEARLY_FULL) > NEARLY_FULL * squares
-                if full.any():
-                    values, kept = data.csc[:, np.flatnonzero(full)][self.rows].toarray(), self.rows
-                    exact = _dense_statistics(values, weights[kept], residual[kept], job)
-                    means[full], squares[full], products[full] = exact
-            summary[:p, MEAN], summary[:p, SQUARES] = means, squares
-            # X'y for the first target comes free.
-            self.first_products = products if intercept else products + self.weight * summary[p, MEAN] * means
+        residual = data.Y[:, 0] - summary[p, MEAN]
+        # Sparse columns whose mean dwarfs their spread must be centred entry by entry.
+        self.nearly_full = np.zeros(p, bool)
+        if data.is_dense:
+            means, squares, products = _dense_statistics(data.X, weights, residual, job)
+        else:
+            means, squares, products = _statistics(data.by_columns, np.zeros(p), weights, residual, job)
+            self.nearly_full = full = self.weight * (1 - NEARLY_FULL) * means**2 > NEARLY_FULL * squares
+            if full.any():
+                values, kept = data.csc[:, np.flatnonzero(full)][self.rows].toarray(), self.rows
+                means[full], squares[full], products[full] = _dense_statistics(values, weights[kept], residual[kept], job)
+        summary[:p, MEAN], summary[:p, SQUARES] = means, squares
+        # X'y for the first target comes free.
+        self.first_products = products if intercept else products + self.weight * summary[p, MEAN] * means
         self.shifts = means if intercept else np.zeros(p)
 
     def target(self, t: int) -> Array:
         """y as the solver sees it."""
         mean = self.summary[self.data.features + t, MEAN] if self.intercept else np.float64(0)
-        return (self.data.Y[self.rows, t] - mean) * self.roots
+        return (self.data.Y[self._kept, t] - mean) * self.roots
 
-    def scan(self, residuals: Array, products: Array, then: Any, job: Job) -> list[Any]:
-        """Set `products` to X'r for up to LANES residuals, and call `then` on each thread's span of columns."""
-        X = self.data.by_columns
-        weighted = aligned_zeros((X.rows, LANES))
-        weighted[self.rows, : len(residuals)] = (residuals * self.roots).T
-
-        def scan_span(span: tuple[int, int]) -> Any:
-            scan(X, self.shifts, weighted, _NO_SQUARES, products, *span, job.control)
-            return then(*span)
-
-        return job.map(scan_span, _column_spans(X, job))
+    def scan(self, residuals: Array, products: Array, job: Job) -> None:
+        """Set `products` to X'r for up to BATCH residuals."""
+        R, view = _room_for_residuals(self.data.by_columns, len(residuals))
+        view[:, self._kept] = residuals * self.roots
+        _scan(self.data.by_columns, self.shifts, R, products, job)

@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 
 from .._kernels.control import MODELS_FITTED
-from .._kernels.scan import screen
-from .._kernels.simd import LANES
+from .._kernels.scan import BATCH, screen
 from .._kernels.solver.path import ALPHA, EXTRAS, GAP, ITERATIONS, OVERWHELMING, STATUS
 from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import ITERATION_LIMIT, UNRESOLVED
-from .._kernels.vectors import Array
+from .._kernels.vectors import Array, padded_size
 from .._runtime.job import Job
 from .direct import DirectSolver
 from .models import Models
 from .orthogonal import resolve
 from .routes import MOMENTS, WORKING_SET, route_costs
-from .sample import Sample, aligned_zeros, moments_of
+from .sample import Sample, aligned_array, moments_of
 from .subproblem import Subproblem
 from .survey import Survey
 
 _FEWEST_CANDIDATES = 100
+_SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
 _NEAR_MISS = 0.9
 
 
@@ -85,21 +85,17 @@ class _Search:
         self.forced = (self.movable & ((l1 == 0) | self.survey.nearly_full)) | (lower > 0) | (upper < 0)
         inverse = (self.movable & ~self.forced) / np.maximum(l1, 1e-300)
         self.gates = np.array([inverse * (upper > 0), inverse * (lower < 0), np.ones(len(l1))])
-        self.products, self.urges = aligned_zeros((len(l1), LANES)), np.empty(len(l1))
+        self.products, self._padded_urges = aligned_array((BATCH, padded_size(len(l1)))), np.zeros(padded_size(len(l1)))
+        self.urges = self._padded_urges[: len(l1)]
         self.rows = np.zeros((0, EXTRAS))  # the last finished models, and then those being worked on
 
     def _check(self, residuals: Array | None, alphas: Array) -> Array:
         """The number of violators outside the set for each residual. None is y, if it is the first target."""
-        inverse = np.zeros(LANES)
-        inverse[: len(alphas)] = 1 / np.maximum(alphas, 1e-300)
-
-        def count(start: int, stop: int) -> Array:
-            return screen(self.products, self.gates, inverse, self.urges, start, stop)
-
         if residuals is None:
-            self.products[:, 0] = self.survey.first_products
-            return count(0, len(self.urges))
-        return sum(self.survey.scan(residuals, self.products, count, self.job))[: len(alphas)]
+            self.products[0, : len(self.urges)] = self.survey.first_products
+        else:
+            self.survey.scan(residuals, self.products, self.job)
+        return screen(self.products, self.gates, 1 / np.maximum(alphas, 1e-300), self._padded_urges)
 
     def _admit(self, wanted: Array, may_evict: bool) -> None:
         """Bring in the features of a mask, in place of ones that it leaves out if `may_evict`."""
@@ -122,11 +118,17 @@ class _Search:
         in_use = self.set.features[self.rows[:, :-EXTRAS].any(axis=0)]
         wanted[in_use] = True
         eager = np.flatnonzero((self.urges > threshold) & ~wanted)
-        room = max(_FEWEST_CANDIDATES, len(in_use))
+        room = max(_FEWEST_CANDIDATES, len(in_use), int(len(wanted) * _SHARE_OF_CANDIDATES))
+        # Near the limit of what may be copied, take fewer rather than cross it.
+        spare = self.set.most_copied - np.count_nonzero(wanted)
+        room = min(room, spare) if spare > room // 4 else room
         if len(eager) > room:
             eager = eager[np.argpartition(self.urges[eager], -room)[-room:]]
         wanted[eager] = True
         return wanted
+
+    def _has_violators_outside(self) -> bool:
+        return bool(np.any((self.urges > 1) & (self.gates[2] > 0)))
 
     def _blank(self, alphas: Any) -> Array:
         rows = np.zeros((len(alphas), len(self.set.features) + EXTRAS))
@@ -135,7 +137,6 @@ class _Search:
 
     def _begin(self, alpha: float, relative: bool, start: Array | None) -> float:
         """Choose the first set, from the start or the null model. Returns the top of an automatic grid."""
-        self.urges[:] = 0.0
         self._admit(self.forced if start is None else self.forced | (start != 0), False)
         self.rows = self._blank([OVERWHELMING])
         residuals = None if self.target == 0 else self.set.y[None]
@@ -162,22 +163,22 @@ class _Search:
         history = 0  # rows that are finished
         # For each row being worked on: its iterations so far, and whether its violators are all in the set.
         spent, covered = np.zeros(1), np.zeros(1, bool)
-        fresh = LANES - 1
+        fresh, is_rough = BATCH - 1, not relative and self._has_violators_outside()
         while len(finished) < len(alphas):
             is_whole = not self.gates[2, self.movable].any()
             begun, warm = len(finished) + len(spent), len(self.rows)
-            upcoming = alphas[begun : begun + (4 * LANES if is_whole else fresh)]
+            upcoming = alphas[begun : begun + (4 * BATCH if is_whole else 0 if is_rough else fresh)]
             self.rows = np.vstack([self.rows, self._blank(upcoming)])
-            self.set.solve(self.rows, history, warm, False, self.job)
+            self.set.solve(self.rows, history, warm, False, self.job, is_rough)
 
             working = self.rows[history:]
             covered = np.append(covered, np.zeros(len(upcoming), bool)) & (working[:, ITERATIONS] == 0) | is_whole
             spent = np.append(spent, np.zeros(len(upcoming))) + working[:, ITERATIONS]
             working[:, ITERATIONS] = spent
-            doubtful = np.flatnonzero(~covered)[:LANES]
+            doubtful = np.flatnonzero(~covered)[:BATCH]
             if len(doubtful):
                 residuals = self.set.residuals(working[doubtful], self.job)
-                covered[doubtful] = self._check(residuals, working[doubtful, ALPHA]) == 0
+                covered[doubtful] = (self._check(residuals, working[doubtful, ALPHA]) == 0) & (not is_rough)
                 exhausted = doubtful[~covered[doubtful] & (spent[doubtful] >= self.max_iter)]
                 working[exhausted, GAP], working[exhausted, STATUS], covered[exhausted] = 1.0, ITERATION_LIMIT, True
             passed = len(covered) if covered.all() else int(np.argmin(covered))
@@ -187,19 +188,21 @@ class _Search:
             self.job.control[MODELS_FITTED] += passed
             self.rows = self.rows[max(history + passed - 2, 0) :]
             history = min(history + passed, 2)
-            fresh = max(LANES - int((~covered).sum()), 0)
+            fresh = max(BATCH - int((~covered).sum()), 0)
 
             if len(doubtful) and len(finished) < len(alphas):
                 # The strong rule: at a smaller alpha, a correlation is likely to be no larger than now.
                 last, next_last = working[doubtful[-1], ALPHA], alphas[: begun + len(upcoming) + fresh][-1]
                 wanted = self._candidates(min(next_last / last, _NEAR_MISS) if last > 0 else 1.0)
-                may_evict = passed > 0
-                if not np.any(wanted & (self.gates[2] > 0)):  # eager insiders must not keep violators out
+                may_evict = True
+                if self._has_violators_outside() and not np.any(wanted & (self.gates[2] > 0)):  # eager insiders must not keep violators out
                     self.urges[self.set.features] = 0.0
                     wanted, may_evict = self._candidates(1.0), False
                 # A row that was not just checked may owe part of its gap to any feature in the set.
-                self._admit(wanted, may_evict and np.isin(np.arange(passed, len(covered)), doubtful).all())
-                covered[doubtful] |= not np.any((self.urges > 1) & (self.gates[2] > 0))
+                self._admit(wanted, may_evict and np.sum(doubtful >= passed) == len(covered) - passed)
+                is_crowded = self._has_violators_outside()
+                covered[doubtful] |= not is_crowded
+                is_rough = is_crowded and not finished and len(covered) == 1
             spent, covered = spent[passed:], covered[passed:]
         return self._as_models(finished)
 

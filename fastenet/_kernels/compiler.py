@@ -101,3 +101,19 @@ def by_type(name: str, variants: dict[type, Function]) -> Function:
 def chosen_by(choose: Function) -> Function:
     """An `allocator` whose body `choose` picks from the Numba types of the arguments."""
     return _register(choose.__name__, choose, allocates=True)
+
+
+def without_dispatch(kernel: Any) -> Function:
+    """An `entry` whose caller vouches that every call has the argument types of the first.
+
+    Numba takes two microseconds to find the types of a few named tuples, which is as long as a tiny fit.
+    """
+    compiled = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            compiled = kernel.compile(tuple(map(numba.typeof, arguments)))
+        return compiled(*arguments)
+
+    return call

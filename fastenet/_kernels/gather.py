@@ -6,13 +6,15 @@ import numpy as np
 
 from .compiler import entry, inline
 from .control import stopped
-from .moments import BLOCK_ROWS, shape_of
-from .simd import item, smaller
+from .moments import shape_of
+from .simd import LANES, item, lane_sum, load, prefetch, smaller
 from .solver.designs import sizes
 from .solver.solve import refresh_state
 from .solver.workspace import COEF, STATE, new_work
 from .storage import Dense, Sparse
-from .vectors import LINE, Array, add_products, aligned, copy_row, odd_lines, zeros
+from .vectors import LINE, Array, aligned, copy_row, padded, zero_tile, zeros
+
+_RUN = 384  # values of eight rows that stay in L1
 
 
 @inline
@@ -20,10 +22,12 @@ def _gather_flat(
     flat: Array, X: Dense, rows: Array, roots: Array, features: Array, shifts: Array, matrix: Array, slots: Array
 ) -> None:
     band = LINE if X.column_step == 1 else len(rows) + 1
+    ahead = LINE if X.column_step == 1 else 16 * LINE
     for first in range(0, len(rows), band):
         for f in range(len(features)):
             column, slot, shift = item(features, f) * X.column_step, item(slots, f), item(shifts, f)
             for i in range(first, smaller(first + band, len(rows))):
+                prefetch(flat, column + item(rows, smaller(i + ahead, len(rows) - 1)) * X.row_step)
                 matrix[slot, i] = (item(flat, column + item(rows, i) * X.row_step) - shift) * item(roots, i)
 
 
@@ -71,19 +75,52 @@ def gather_sparse(
     return values[:count], rows[:count], starts
 
 
+@inline
+def _dot_step(tile: Any, matrix: Array, rows: Any, i: int, x: Any) -> Any:
+    return (
+        tile[0] + x * load(matrix, (rows[0], i)),
+        tile[1] + x * load(matrix, (rows[1], i)),
+        tile[2] + x * load(matrix, (rows[2], i)),
+        tile[3] + x * load(matrix, (rows[3], i)),
+        tile[4] + x * load(matrix, (rows[4], i)),
+        tile[5] + x * load(matrix, (rows[5], i)),
+        tile[6] + x * load(matrix, (rows[6], i)),
+        tile[7] + x * load(matrix, (rows[7], i)),
+    )
+
+
 @entry
-def cross_products(matrix: Array, variables: int, gram: Array, shard: int, shards: int, control: Array) -> None:
-    """Add one shard's rows of the lower triangle of matrix matrix' to `gram`."""
-    block = zeros(BLOCK_ROWS, odd_lines(variables + LINE))
-    for first in range(0, matrix.shape[1], BLOCK_ROWS):
-        if stopped(control):
-            return
-        count = smaller(BLOCK_ROWS, matrix.shape[1] - first)
-        for a in range(variables):
-            for t in range(count):
-                block[t, a] = item(matrix, (a, first + t))
-        for a in range(shard * LINE, variables, shards * LINE):
-            add_products(block, 0, count, 1.0, gram, a, variables - a, 0, smaller(a + LINE, variables - 1))
+def cross_products(matrix: Array, slots: Array, old: int, start: int, stop: int, control: Array) -> Array:
+    """The products, over matrix[:, start:stop], of each row in slots[old:] with those in `slots` up to it."""
+    last = len(slots) - 1
+    products = zeros(padded(len(slots) - old), padded(len(slots) + 1))
+    for first in range(start, stop, _RUN):
+        for a in range(old, len(slots), LINE):
+            if stopped(control):
+                return products
+            rows = (
+                slots[a], slots[smaller(a + 1, last)], slots[smaller(a + 2, last)], slots[smaller(a + 3, last)],
+                slots[smaller(a + 4, last)], slots[smaller(a + 5, last)], slots[smaller(a + 6, last)],
+                slots[smaller(a + 7, last)],
+            )  # fmt: skip
+            for b in range(0, smaller(a + LINE, len(slots)), 2):
+                left = right = zero_tile()
+                one, other, coming = slots[b], slots[smaller(b + 1, last)], slots[smaller(b + 2, last)]
+                for i in range(first, smaller(first + _RUN, stop), LANES):
+                    prefetch(matrix, coming * matrix.shape[1] + i)
+                    left = _dot_step(left, matrix, rows, i, load(matrix, (one, i)))
+                    right = _dot_step(right, matrix, rows, i, load(matrix, (other, i)))
+                for k in range(LINE):
+                    products[a - old + k, b] += lane_sum(left[k])
+                    products[a - old + k, b + 1] += lane_sum(right[k])
+    return products
+
+
+@entry
+def scatter_products(products: Array, slots: Array, old: int, gram: Array) -> None:
+    for a in range(old, len(slots)):
+        for b in range(a + 1):
+            gram[slots[a], slots[b]] = gram[slots[b], slots[a]] = products[a - old, b]
 
 
 @entry

@@ -63,7 +63,7 @@ def _load_columns(
     intercept: bool, block: Block, control: Array,
 ) -> None:  # fmt: skip
     reset(design.summary, X.columns, Y.columns)
-    add_rows(X, Y, weights, order, start, stop, design.summary, block, False, control)
+    add_rows(X, Y, weights, order, start, stop, design.summary, design.summary, 0, 0, block, control)
     _gather_all(design, X, Y, weights, order, start, stop, intercept)
 
 

@@ -1,105 +1,154 @@
-"""Passes over all of X for a working set: X'R for LANES residuals at once, and which features it calls for."""
+"""Passes over all of X for a working set: X'R for several residuals at once, and which features it calls for.
+
+A *narrow* pass has two residuals, and also sums squares weighted by the first. A *wide* one has BATCH.
+"""
 
 from typing import Any
 
+import numpy as np
+
 from .compiler import by_type, entry, inline
 from .control import stopped
-from .simd import if_greater, item, lane_max, larger, load, smaller, splat, store
+from .simd import (
+    LANES,
+    if_greater,
+    item,
+    lane_of,
+    lane_sum,
+    larger,
+    load,
+    load_up_to,
+    prefetch,
+    smaller,
+    splat,
+    store,
+)
 from .storage import Dense, Sparse
 from .vectors import LINE, Array, add_tile, zero_tile
 
+BATCH, NARROW = LINE, 2
+_AHEAD = 128  # values; the hardware prefetcher alone reaches under half the bandwidth
+_BAND = 16  # rows of a C-ordered X that are read side by side
+_RUN = 512  # rows of an F-ordered X whose residuals stay in cache
+
 
 @inline
-def _term(total: Any, value: float, shift: Any, linear: Any, quadratic: Any, squares: bool) -> Any:
-    centred = splat(value) - shift
-    return total + centred * (linear + centred * quadratic if squares else linear)
+def _residual(R: Array, b: int, i: int, by_rows: bool) -> Any:
+    return splat(item(R, (i, b))) if by_rows else load(R, (b, i))
+
+
+@inline
+def _step(tile: Any, x: Any, R: Array, i: int, by_rows: bool, wide: bool) -> Any:
+    first, second = x * _residual(R, 0, i, by_rows), x * _residual(R, 1, i, by_rows)
+    if not wide:
+        return tile[0] + first, tile[1] + second, tile[2] + first * x, tile[3], tile[4], tile[5], tile[6], tile[7]
+    return (
+        tile[0] + x * _residual(R, 0, i, by_rows),
+        tile[1] + second,
+        tile[2] + x * _residual(R, 2, i, by_rows),
+        tile[3] + x * _residual(R, 3, i, by_rows),
+        tile[4] + x * _residual(R, 4, i, by_rows),
+        tile[5] + x * _residual(R, 5, i, by_rows),
+        tile[6] + x * _residual(R, 6, i, by_rows),
+        tile[7] + x * _residual(R, 7, i, by_rows),
+    )
 
 
 @inline
 def _scan_flat(
-    flat: Array, X: Dense, shifts: Array, R: Array, Q: Array, squares: bool,
-    products: Array, start: int, stop: int, control: Array,
-) -> None:  # fmt: skip
-    band = 16 if X.column_step == 1 else 512  # rows whose streams the prefetcher follows, or that L1 holds
-    for first in range(0, X.rows, band):
+    flat: Array, X: Dense, shifts: Array, R: Array, wide: bool, products: Array, start: int, stop: int, control: Array
+) -> None:
+    sums = BATCH if wide else NARROW + 1
+    if X.column_step == 1:
+        reach = smaller(_AHEAD, stop - start)
+        for first in range(0, X.rows, _BAND):
+            if stopped(control):
+                return
+            for j in range(start, stop, LANES):
+                tile, shift = zero_tile(), load_up_to(shifts, j, stop - j)
+                ahead = j + reach if j + reach < stop else j + reach - (stop - start) + _BAND * X.row_step
+                for i in range(first, smaller(first + _BAND, X.rows)):
+                    prefetch(flat, i * X.row_step + ahead)
+                    tile = _step(tile, load_up_to(flat, i * X.row_step + j, stop - j) - shift, R, i, True, wide)
+                add_tile(tile, 1.0, products, 0, sums, j)
+        return
+    for first in range(0, X.rows, _RUN):
         if stopped(control):
             return
-        for j in range(start, stop, LINE):
-            j1, j2, j3 = smaller(j + 1, stop - 1), smaller(j + 2, stop - 1), smaller(j + 3, stop - 1)
-            j4, j5 = smaller(j + 4, stop - 1), smaller(j + 5, stop - 1)
-            j6, j7 = smaller(j + 6, stop - 1), smaller(j + 7, stop - 1)
-            s0, s1, s2, s3 = item(shifts, j), item(shifts, j1), item(shifts, j2), item(shifts, j3)
-            s4, s5, s6, s7 = item(shifts, j4), item(shifts, j5), item(shifts, j6), item(shifts, j7)
-            tile, step = zero_tile(), X.column_step
-            for i in range(first, smaller(first + band, X.rows)):
-                at, r = i * X.row_step, load(R, (i, 0))
-                q = load(Q, (i, 0)) if squares else r
-                tile = (
-                    _term(tile[0], item(flat, at + j * step), s0, r, q, squares),
-                    _term(tile[1], item(flat, at + j1 * step), s1, r, q, squares),
-                    _term(tile[2], item(flat, at + j2 * step), s2, r, q, squares),
-                    _term(tile[3], item(flat, at + j3 * step), s3, r, q, squares),
-                    _term(tile[4], item(flat, at + j4 * step), s4, r, q, squares),
-                    _term(tile[5], item(flat, at + j5 * step), s5, r, q, squares),
-                    _term(tile[6], item(flat, at + j6 * step), s6, r, q, squares),
-                    _term(tile[7], item(flat, at + j7 * step), s7, r, q, squares),
-                )
-            add_tile(tile, 1.0, products, j, stop - j, 0)
+        for j in range(start, stop):
+            tile = zero_tile()
+            for i in range(first, smaller(first + _RUN, X.rows), LANES):  # R is 0 past the last row
+                prefetch(flat, (j + 1 + _AHEAD * LINE // X.rows) * X.column_step + i)
+                tile = _step(tile, load_up_to(flat, j * X.column_step + i, X.rows - i) - shifts[j], R, i, False, wide)
+            for b in range(sums):
+                products[b, j] += lane_sum(tile[b])
 
 
-def _scan_dense(
-    X: Dense, shifts: Array, R: Array, Q: Array, products: Array, start: int, stop: int, control: Array
-) -> None:
-    for j in range(start, stop):
-        store(products, (j, 0), 0.0)
+def _scan_dense(X: Dense, shifts: Array, R: Array, products: Array, start: int, stop: int, control: Array) -> None:
+    wide = R.shape[1 if X.column_step == 1 else 0] == BATCH
+    for b in range(BATCH if wide else NARROW + 1):
+        for j in range(start, stop, LANES):
+            store(products, (b, j), 0.0)
     # Each constant gives its own loop.
-    if len(X.double) and len(Q):
-        _scan_flat(X.double, X, shifts, R, Q, True, products, start, stop, control)
+    if len(X.double) and wide:
+        _scan_flat(X.double, X, shifts, R, True, products, start, stop, control)
     elif len(X.double):
-        _scan_flat(X.double, X, shifts, R, Q, False, products, start, stop, control)
-    elif len(Q):
-        _scan_flat(X.single, X, shifts, R, Q, True, products, start, stop, control)
+        _scan_flat(X.double, X, shifts, R, False, products, start, stop, control)
+    elif wide:
+        _scan_flat(X.single, X, shifts, R, True, products, start, stop, control)
     else:
-        _scan_flat(X.single, X, shifts, R, Q, False, products, start, stop, control)
+        _scan_flat(X.single, X, shifts, R, False, products, start, stop, control)
 
 
-def _scan_sparse(
-    X: Sparse, shifts: Array, R: Array, Q: Array, products: Array, start: int, stop: int, control: Array
-) -> None:
+def _scan_sparse(X: Sparse, shifts: Array, R: Array, products: Array, start: int, stop: int, control: Array) -> None:
+    values, rows = X.values, X.indices
     for j in range(start, stop):
-        total = splat(0.0)
-        for e in range(item(X.starts, j), item(X.starts, j + 1)):
-            i = item(X.indices, e)
-            total = _term(total, item(X.values, e), 0.0, load(R, (i, 0)), load(Q if len(Q) else R, (i, 0)), len(Q) > 0)
-        store(products, (j, 0), total)
+        stored = range(item(X.starts, j), item(X.starts, j + 1))
+        if R.shape[1] == NARROW:
+            first = second = squares = 0.0
+            for e in stored:
+                weighted = item(values, e) * item(R, (item(rows, e), 0))
+                first += weighted
+                squares += weighted * item(values, e)
+                second += item(values, e) * item(R, (item(rows, e), 1))
+            products[0, j], products[1, j], products[2, j] = first, second, squares
+            continue
+        for b in range(0, BATCH, LANES):
+            total = splat(0.0)
+            for e in stored:
+                total += item(values, e) * load(R, (item(rows, e), b))
+            for lane in range(LANES):
+                products[b + lane, j] = lane_of(total, lane)
 
 
 _scan = by_type("scan", {Dense: _scan_dense, Sparse: _scan_sparse})
 
 
 @entry
-def scan(X: Any, shifts: Array, R: Array, Q: Array, products: Array, start: int, stop: int, control: Array) -> None:
-    """products[j] = sum over i of d R[i] + d^2 Q[i], with d = X[i, j] - shifts[j], for j in start..stop.
+def scan(X: Any, shifts: Array, R: Array, products: Array, start: int, stop: int, control: Array) -> None:
+    """products[b, j] = (X[:, j] - shifts[j]) . residual b, for j in start..stop. `start` is a multiple of LINE.
 
-    Q may be empty. Sparse X is by columns, and is not shifted.
+    R has a residual in each column or, for an F-ordered X, each row. Sparse X is by columns, and is not shifted.
     """
-    _scan(X, shifts, R, Q, products, start, stop, control)
+    _scan(X, shifts, R, products, start, stop, control)
 
 
 @entry
-def screen(products: Array, gates: Array, inverse_alphas: Array, urges: Array, start: int, stop: int) -> Array:
-    """Count, for each lane, the features whose correlation beats their penalty, and so should be in.
+def screen(products: Array, gates: Array, inverse_alphas: Array, urges: Array) -> Array:
+    """Count, for each residual, the features outside the set whose correlation beats their penalty.
 
     A feature's urge is its correlation over its penalty. gates[0] and gates[1] hold 1 / (l1 per alpha) for
-    moving up and down, or 0 where it may not, and gates[2] is 0 for a feature that is in already.
-    urges[j] is set to the largest over the lanes.
+    moving up and down, or 0 where it may not, and gates[2] is 1 outside the set. urges[j] is set to the largest
+    over the residuals.
     """
-    counts, scale = splat(0.0), load(inverse_alphas, 0)
-    for j in range(start, stop):
-        correlation = load(products, (j, 0))
-        urge = larger(correlation * item(gates, (0, j)), correlation * -item(gates, (1, j))) * scale
-        counts += if_greater(urge, 1.0, item(gates, (2, j)), 0.0)
-        urges[j] = lane_max(urge)
-    result = inverse_alphas.copy()
-    store(result, 0, counts)
-    return result
+    counts, stop = np.empty(len(inverse_alphas)), gates.shape[1]
+    for b in range(len(counts)):
+        count = splat(0.0)
+        for j in range(0, stop, LANES):
+            correlation, left = load(products, (b, j)), stop - j
+            up, down = correlation * load_up_to(gates, (0, j), left), correlation * load_up_to(gates, (1, j), left)
+            urge = larger(up, -1.0 * down) * inverse_alphas[b]
+            count += if_greater(urge, 1.0, load_up_to(gates, (2, j), left), 0.0)
+            store(urges, j, larger(urge, load(urges, j)) if b else urge)
+        counts[b] = lane_sum(count)
+    return counts

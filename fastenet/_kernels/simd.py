@@ -14,8 +14,7 @@ from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-_AVX512 = "+avx512f" in _FEATURES
-LANES = 8 if _AVX512 else 4
+LANES = 8 if "+avx512f" in _FEATURES else 4
 
 _INT32 = ir.IntType(32)
 _ONE, _ALL_LANES = cgutils.intp_t(1), cgutils.intp_t(LANES)
@@ -165,6 +164,11 @@ def lane_sum(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def lane_of(_: Any, vector: Any, lane: Any) -> Any:
+    return types.float64(register, types.intp), lambda context, builder, _, values: builder.extract_element(*values)
+
+
+@intrinsic
 def lane_max(_: Any, vector: Any) -> Any:
     return types.float64(register), _reducer(_larger)
 
@@ -225,16 +229,14 @@ def load_up_to(_: Any, array: Any, index: Any, count: Any) -> Any:
         pointer = _register_pointer(context, builder, signature, values, count)
         kind = ir.VectorType(context.get_data_type(array.dtype), LANES)
         lanes = ir.VectorType(count.type, LANES)(list(range(LANES)))
-        mask = builder.icmp_signed("<", lanes, _broadcast(builder, count))
         name = f"llvm.masked.load.v{LANES}f{array.dtype.bitwidth}.p0"
-        if _AVX512:
-            return _widen(builder, _llvm_call(builder, name, kind, pointer, _INT32(1), mask, kind(None)))
-        # Elsewhere a masked load is slow, so only the end pays for one.
+        # A masked load is slow, and hides from the prefetcher, so only the end pays for one.
         result = cgutils.alloca_once(builder, kind)
         with builder.if_else(builder.icmp_signed("==", count, _ALL_LANES), likely=True) as (whole, ragged):
             with whole:
                 builder.store(builder.load(pointer, align=1), result)
             with ragged:
+                mask = builder.icmp_signed("<", lanes, _broadcast(builder, count))
                 builder.store(_llvm_call(builder, name, kind, pointer, _INT32(1), mask, kind(None)), result)
         return _widen(builder, builder.load(result))
 
@@ -249,3 +251,16 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, index, vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, flat: Any, index: Any) -> Any:
+    """Ask for the cache line of flat[index]. Nothing is read, so the index may be out of range."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(flat)(context, builder, values[0]).data
+        pointer = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        _llvm_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT32(0), _INT32(2), _INT32(1))
+        return context.get_dummy_value()
+
+    return types.void(flat, types.intp), emit

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from .compiler import by_type, inline
-from .simd import LANES, item, lane_sum, load_up_to, splat, store
-from .vectors import Array, clear_row
+from .simd import LANES, item, lane_sum, load_up_to, prefetch, smaller, splat, store
+from .vectors import LINE, Array, clear_row
 
 
 class Dense(NamedTuple):
@@ -66,6 +66,35 @@ def _read_sparse(X: Any, ids: Array, count: int, block: Array, offset: int) -> N
 
 # block[:count, offset:] = X[ids[:count]], which may zero what lies to the right. Sparse X is by rows.
 read_rows = by_type("read_rows", {Dense: _read_dense, Sparse: _read_sparse})
+
+
+@inline
+def _prefetch_flat(flat: Array, X: Dense, order: Array, start: int, count: int, part: int, parts: int) -> None:
+    if X.column_step == 1:
+        for position in range(start + count * part // parts, start + count * (part + 1) // parts):
+            first = (item(order, position) if len(order) else position) * X.row_step
+            for j in range(0, X.columns + LINE * (len(order) > 0), LINE):
+                prefetch(flat, first + smaller(j, X.columns - 1))
+    else:
+        for j in range(X.columns * part // parts, X.columns * (part + 1) // parts):
+            for position in range(start, start + count, LINE):
+                prefetch(flat, j * X.column_step + (item(order, position) if len(order) else position))
+
+
+def _prefetch_dense(X: Dense, order: Array, start: int, count: int, part: int, parts: int) -> None:
+    count = smaller(count, (len(order) if len(order) else X.rows) - start)
+    if len(X.double):
+        _prefetch_flat(X.double, X, order, start, count, part, parts)
+    else:
+        _prefetch_flat(X.single, X, order, start, count, part, parts)
+
+
+def _prefetch_sparse(X: Sparse, order: Array, start: int, count: int, part: int, parts: int) -> None:
+    pass
+
+
+# Ask for one of `parts` shares of the rows order[start : start + count].
+prefetch_rows = by_type("prefetch_rows", {Dense: _prefetch_dense, Sparse: _prefetch_sparse})
 
 
 @inline

@@ -6,10 +6,23 @@ import numpy as np
 
 from .compiler import by_type, entry, kernel
 from .control import ROWS_READ, stopped
-from .moments import HEADER, MEAN, SQUARES, WEIGHT, Block, add_rows, new_block, new_moments, row_and_weight, set_mean, MEAN_REST
+from .moments import (
+    HEADER,
+    MEAN,
+    MEAN_REST,
+    SQUARES,
+    WEIGHT,
+    Block,
+    add_rows,
+    new_block,
+    new_moments,
+    reset,
+    row_and_weight,
+    set_mean,
+)
 from .simd import item, smaller
 from .storage import Dense, Sparse, element, read_rows
-from .vectors import Array, clear_row
+from .vectors import LINE, Array, clear_row, zeros
 
 # Above this share of stored entries, dense blocks are faster than products of sparse rows.
 DENSE_ENOUGH = 0.12
@@ -57,7 +70,7 @@ def _summarize_sparse(
     moments: Array, block: Block, control: Array,
 ) -> None:  # fmt: skip
     if len(X.values) > DENSE_ENOUGH * X.rows * X.columns:
-        add_rows(X, Y, weights, order, start, stop, moments, block, True, control)
+        add_rows(X, Y, weights, order, start, stop, moments, moments, 0, 1, block, control)
         return
     _sparse_means(X, Y, weights, order, start, stop, moments, block)
     scratch, weight, variables = block.values, moments[WEIGHT, HEADER], X.columns + Y.columns
@@ -112,7 +125,7 @@ def _summarize_dense(
     X: Dense, Y: Dense, weights: Array, order: Array, start: int, stop: int,
     moments: Array, block: Block, control: Array,
 ) -> None:  # fmt: skip
-    add_rows(X, Y, weights, order, start, stop, moments, block, True, control)
+    add_rows(X, Y, weights, order, start, stop, moments, moments, 0, 1, block, control)
 
 
 # Fill empty `moments` from the rows order[start:stop]. Sparse X is by rows.
@@ -124,3 +137,15 @@ def summarize(X: Any, Y: Dense, weights: Array, order: Array, start: int, stop: 
     moments = new_moments(X.columns, Y.columns)
     summarize_into(X, Y, weights, order, start, stop, moments, new_block(X.columns + Y.columns), control)
     return moments
+
+
+@entry
+def summarize_shard(
+    X: Dense, Y: Dense, weights: Array, order: Array, rows: int, cross: Array, shard: int, shards: int, control: Array
+) -> Array:
+    """For many columns, where threads share one matrix of products, not the rows. Returns the summary."""
+    variables = X.columns + Y.columns
+    summary = zeros(len(cross), LINE)
+    reset(summary, X.columns, Y.columns)
+    add_rows(X, Y, weights, order, 0, rows, summary, cross, shard, shards, new_block(variables), control)
+    return summary

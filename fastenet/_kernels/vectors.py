@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .compiler import allocator, inline, kernel
-from .simd import LANES, item, lane_sum, larger, load, smaller, splat, store
+from .simd import LANES, item, lane_sum, larger, load, splat, store
 
 Array = np.ndarray[Any, Any]
 LINE = 8  # float64 values in a cache line, and rows in a tile
@@ -90,8 +90,9 @@ def _tile_step(tile: Any, matrix: Array, t: int, a: int, right: Any) -> Any:
 
 @inline
 def add_tile(tile: Any, scale: float, target: Array, a: int, rows: int, b: int) -> None:
-    for i in range(smaller(rows, LINE)):
-        store(target, (a + i, b), load(target, (a + i, b)) + scale * tile[i])
+    for i in range(LINE):  # a constant count unrolls, which keeps the tile in registers
+        if i < rows:
+            store(target, (a + i, b), load(target, (a + i, b)) + scale * tile[i])
 
 
 @kernel

@@ -11,7 +11,20 @@ import numpy as np
 
 from .compiler import entry, inline
 from .control import stopped
-from .moments import BLOCK_ROWS, HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT, Block, add_block, complete, new_block, reset
+from .moments import (
+    BLOCK_ROWS,
+    HEADER,
+    MEAN,
+    MEAN_REST,
+    SQUARES,
+    WEIGHT,
+    Block,
+    centre_block,
+    complete,
+    multiply_block,
+    new_block,
+    reset,
+)
 from .simd import item, larger, smaller
 from .solver.designs import Gram
 from .solver.path import solve_path, work_for
@@ -46,7 +59,8 @@ def _add_around(
         count += block.weights[0, count] > 0
         row = skip_stop if row + 1 == skip_start else row + 1
         if count == BLOCK_ROWS or (count > 0 and row >= stop):
-            add_block(moments, X, Y, block, count, True)
+            centre_block(moments, X, Y, block, count)
+            multiply_block(block, count + 1, X, X.columns + Y.columns, moments, 0, 1, block.ids, -1)
             count = 0
 
 

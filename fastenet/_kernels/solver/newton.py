@@ -32,7 +32,7 @@ from .workspace import (
     Work,
 )  # fmt: skip
 
-_FACTOR_ALLOWANCE = 5  # a factor is worth this many iterations even before any has been spent
+_FACTOR_ALLOWANCE = 8  # a factor is worth this many iterations even before any has been spent
 
 
 @inline

@@ -9,7 +9,7 @@ from ..compiler import inline, kernel
 from ..control import stopped
 from ..simd import item, larger, smaller
 from .conditioning import is_resolved
-from .designs import column_add, column_dot, combine, start_from_target
+from .designs import column_add, column_dot, combine, sizes, start_from_target
 from .gap import duality_gap
 from .newton import newton
 from .penalty import Options, coordinate_update
@@ -18,7 +18,6 @@ from .workspace import ACTIVE, COEF, DIAGONAL, INVERSE, L1, LOWER, SPARE, STATE,
 CONVERGED, ITERATION_LIMIT, UNRESOLVED, BAD_INPUT, INTERRUPTED = range(5)
 
 _FEW_ENTRANTS = 32
-_SWEEPS_WORTH_WAITING = 8
 _MAX_STALLS = 12
 _MAX_ROUNDING = 2e-12
 
@@ -94,12 +93,13 @@ def _sweep(design: Any, work: Work, active: int) -> float:
 def _sweep_while_quick(design: Any, work: Work, active: int, target: float, limit: int) -> tuple[int, bool]:
     """Sweep until the next change should be under `target`. Returns the sweeps, and whether it will be."""
     previous = np.inf
+    worth_waiting = 8 if sizes(design).add_cost > 100 else 20  # sweeps that a Newton step costs
     for sweeps in range(1, limit + 1):
         change = _sweep(design, work, active)
         rate = change / previous if sweeps > 1 else 0.25
         if change * rate <= target or stopped(work.control):
             return sweeps, True
-        if sweeps > 2 and change * math.exp(math.log(rate) * _SWEEPS_WORTH_WAITING) > target:
+        if sweeps > 2 and change * math.exp(math.log(rate) * worth_waiting) > target:
             return sweeps, False
         previous = change
     return limit, False
@@ -153,7 +153,7 @@ def solve(design: Any, work: Work, options: Options) -> tuple[float, float, int,
         sweeps, settled = _sweep_while_quick(design, work, active, target, limit)
         iterations += sweeps
         rounds += 1
-        refresh = not settled or stalls > 0 or rounds % 8 == 0
+        refresh = stalls > 0 or rounds % 8 == 0
         if not settled or stalls:
             notes.crawling = True
             patience = 20 * (rounds + (1 << stalls))
