@@ -244,6 +244,20 @@ def load_up_to(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic
+def load_strided(_: Any, flat: Any, index: Any, step: Any) -> Any:
+    """flat[index], flat[index + step], and so on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, position = ir.VectorType(context.get_data_type(flat.dtype), LANES)(ir.Undefined), values[1]
+        for lane in range(LANES):
+            value = builder.load(address_of(context, builder, signature, (values[0], position)))
+            vector, position = builder.insert_element(vector, value, _INT32(lane)), builder.add(position, values[2])
+        return _widen(builder, vector)
+
+    return register(flat, types.intp, types.intp), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = _register_pointer(context, builder, signature, values, _ALL_LANES)

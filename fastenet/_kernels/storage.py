@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from .compiler import by_type, inline
-from .simd import LANES, item, lane_sum, load_up_to, prefetch, smaller, splat, store
+from .simd import LANES, item, lane_sum, load_strided, load_up_to, prefetch, smaller, splat, store
 from .vectors import LINE, Array, clear_row
 
 
@@ -45,9 +45,13 @@ def _copy_rows(flat: Array, X: Dense, ids: Array, count: int, block: Array, offs
             for j in range(0, X.columns, LANES):
                 store(block, (t, offset + j), load_up_to(flat, first + j, X.columns - j))
     else:
-        for j in range(X.columns):
+        step, whole = X.column_step, X.columns & -LANES
+        for j in range(0, whole, LANES):
             for t in range(count):
-                block[t, offset + j] = item(flat, item(ids, t) * X.row_step + j * X.column_step)
+                store(block, (t, offset + j), load_strided(flat, item(ids, t) * X.row_step + j * step, step))
+        for j in range(whole, X.columns):
+            for t in range(count):
+                block[t, offset + j] = item(flat, item(ids, t) * X.row_step + j * step)
 
 
 def _read_dense(X: Dense, ids: Array, count: int, block: Array, offset: int) -> None:

@@ -9,11 +9,12 @@ X is stored as *lines*, its rows or its columns. Each line is used twice while i
 from typing import Any, NamedTuple
 
 from ..compiler import inline
-from ..simd import LANES, item, lane_sum, load, load_up_to, smaller, splat, store
+from ..simd import LANES, item, lane_sum, load, load_up_to, prefetch, smaller, splat, store
 from ..vectors import Array, clear_row
 from .update import FIT_GRADIENT, WEIGHTS, Rule, subgradient
 
 TARGET, ERROR = 0, 1  # rows of `vectors`
+_SHORT_LINE, _AHEAD = 1024, 192  # short lines are prefetched four lines ahead, and long ones within themselves
 
 
 class DenseLines(NamedTuple):
@@ -58,6 +59,7 @@ def dense_pass(route: DenseLines, state: Array, rule: Rule, sums: Array, shard: 
     source, row = (state, WEIGHTS) if route.by_rows else (route.vectors, ERROR)
     start, stop = _share(route, shard, shards)
     clear_row(sums, shard)
+    ahead = 4 * length if length < _SHORT_LINE else _AHEAD
     m0 = m1 = m2 = m3 = 0.0
     old0 = old1 = old2 = old3 = start * length
     for line in range(start, stop + 4 if stop > start else start, 4):
@@ -65,6 +67,8 @@ def dense_pass(route: DenseLines, state: Array, rule: Rule, sums: Array, shard: 
         new2, new3 = smaller(line + 2, stop - 1) * length, smaller(line + 3, stop - 1) * length
         d0 = d1 = d2 = d3 = splat(0.0)
         for j in range(0, length, LANES):
+            for coming in (new0, new1, new2, new3):
+                prefetch(X, coming + j + ahead)
             left, v = length - j, load(source, (row, j))
             d0 += v * load_up_to(X, new0 + j, left)
             d1 += v * load_up_to(X, new1 + j, left)
