@@ -27,7 +27,7 @@ FORMS = {
     "csr": sparse.csr_array,
     "csc": sparse.csc_matrix,
 }
-ROUTES = ("chosen", "moments", "columns", "working set", "in place")
+ROUTES = ("chosen", "moments", "columns", "working set", "outgrown")
 
 
 @contextlib.contextmanager
@@ -43,8 +43,8 @@ def forced(route):
             stack.enter_context(mock.patch.object(routes, "route_costs", costs))
             stack.enter_context(mock.patch("fastenet._api.fit._TINY", 0))
             stack.enter_context(mock.patch("fastenet._engine.working_set._FEWEST_CANDIDATES", 3))
-        if route == "in place":
-            stack.enter_context(mock.patch("fastenet._engine.subproblem.SMALL_WORKSPACE", 0))
+        if route == "outgrown":
+            stack.enter_context(mock.patch("fastenet._engine.subproblem._usual_size", lambda *_: 2))
         yield
 
 

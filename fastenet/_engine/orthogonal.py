@@ -44,7 +44,7 @@ def _triangular_factor(sample: Sample, means: Array, intercept: bool, job: Job) 
     X = data.X if data.is_dense else data.X.tocsr()
     R = np.empty((0, intercept + len(means)))
     for first in range(0, len(rows), step):
-        job.control  # noqa: B018 (raises after Ctrl-C)
+        job.check()
         block = rows[first : first + step]
         values = np.hstack([X[block] if data.is_dense else X[block].toarray(), data.Y[block]]) - means
         # A column of ones takes up whatever rounding has left of the means.

@@ -5,19 +5,30 @@ from typing import Any
 
 import numpy as np
 
+from .._inputs.data import Data
 from .._kernels.control import MODELS_FITTED
 from .._kernels.gather import cross_products, gather_dense, gather_sparse, residuals, scatter_products
 from .._kernels.moments import HEADER, SQUARES
-from .._kernels.solver.designs import Columns, Gram, InPlace, SparseColumns
+from .._kernels.solver.designs import Columns, Gram, SparseColumns
 from .._kernels.solver.path import solve_targets
 from .._kernels.solver.penalty import Options
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
+from .._runtime.limits import require_memory
 from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE
 from .sample import aligned_array, blank_moments, blank_summary
 from .survey import Survey
 
 _ROUGH = 1e-3  # the tol for a set that is known to be incomplete
+
+
+def _usual_size(data: Data, rows: int) -> int:
+    """How many columns may be copied while the workspace stays a small part of X."""
+    if not data.is_dense:
+        return data.features
+    is_square = data.features / 4 <= rows < 5 * data.features  # then X'X or a factor is a large part anyway
+    budget = max(data.values.nbytes / (2 if is_square else 7), SMALL_WORKSPACE / 2)
+    return min(int(budget / (8 * padded_size(rows))), data.features)
 
 
 class Subproblem:
@@ -28,11 +39,8 @@ class Subproblem:
         self.features = np.empty(0, np.int64)
         self.y = survey.target(target)
         data, n = survey.data, len(survey.rows)
-        # X'X itself would be a large part of a square X, so there is no small workspace to aim for.
-        is_square = data.features / 4 < n < data.features * 5
-        budget = max(data.values.nbytes / (2 if is_square else 7), SMALL_WORKSPACE / 2)
-        self.most_copied = min(int(budget / (8 * padded_size(n))), data.features) if data.is_dense else data.features
-        self._copies = aligned_array((self.most_copied + 1, padded_size(n) * data.is_dense), np.empty)
+        self.usual_size = _usual_size(data, n)
+        self._copies = aligned_array((self.usual_size + 1, padded_size(n) * data.is_dense), np.empty)
         self.columns: Any = None  # a design whose state is the residual
         self.design: Any = None
 
@@ -49,18 +57,17 @@ class Subproblem:
         summary[:-1, SQUARES:] = survey.summary[variables, SQUARES:]
         if not survey.data.is_dense:
             self.design = self.columns = self._sparse(summary)
-        elif count > self.most_copied:
-            self._copies = aligned_array((0, 0))
-            vectors = aligned_array((3, padded_size(n)))
-            vectors[0, :n], vectors[1, :n] = self.y, survey.roots
-            X, intercept = survey.data.by_columns, survey.intercept
-            self.design = self.columns = InPlace(summary, X, survey.rows, self.features, intercept, vectors)
         else:
             self.columns = Columns(summary, self._copy(newcomers, slots, job))
             self.design = self._gram(slots, job) if 2 * count <= n else self.columns
 
     def _copy(self, newcomers: Array, slots: Array, job: Job) -> Array:
         survey, count = self.survey, len(self.features)
+        if count >= len(self._copies):
+            shape = min(2 * count, survey.data.features) + 1, self._copies.shape[1]
+            require_memory(8.0 * math.prod(shape), f"A working set of {count:,} columns")
+            old, self._copies = self._copies, aligned_array(shape, np.empty)
+            self._copies[: len(old)] = old
         X, shifts = survey.data.by_columns, survey.shifts[newcomers]
 
         def gather(span: tuple[int, int]) -> None:

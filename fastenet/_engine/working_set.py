@@ -23,6 +23,7 @@ from .routes import MOMENTS, WORKING_SET, route_costs
 from .sample import Sample, aligned_array, moments_of
 from .subproblem import Subproblem
 from .survey import Survey
+from .wide_ridge import solve_wide_ridge
 
 _FEWEST_CANDIDATES = 100
 _SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
@@ -76,13 +77,15 @@ class _Search:
 
     def __init__(self, solver: WorkingSetSolver, target: int, l1_ratio: float, job: Job) -> None:
         self.survey, self.job, self.target = solver.survey, job, target
-        self.max_iter = solver.options.max_iter
+        self.max_iter, self.tol = solver.options.max_iter, solver.options.tol
         self.set = Subproblem(self.survey, target, l1_ratio, solver.options)
-        self.most = self.set.most_copied if solver.may_use_moments else np.inf
-        l1, _, lower, upper = penalty_terms(self.survey.summary, target, l1_ratio, solver.options)
+        self.most = self.set.usual_size if solver.may_use_moments else np.inf
+        l1, self.l2, lower, upper = penalty_terms(self.survey.summary, target, l1_ratio, solver.options)
         self.movable = lower < upper
         # These can be non-zero at any alpha, or cannot be checked accurately from outside.
         self.forced = (self.movable & ((l1 == 0) | self.survey.nearly_full)) | (lower > 0) | (upper < 0)
+        is_plain = np.where(self.movable, (self.l2 > 0) & np.isinf(lower) & np.isinf(upper), lower == 0).all()
+        self.is_wide_ridge = l1_ratio == 0 and is_plain and self.survey.data.is_dense and self.movable.sum() > max(self.set.usual_size, 2 * len(self.set.y))
         inverse = (self.movable & ~self.forced) / np.maximum(l1, 1e-300)
         self.gates = np.array([inverse * (upper > 0), inverse * (lower < 0), np.ones(len(l1))])
         self.products, self._padded_urges = aligned_array((BATCH, padded_size(len(l1)))), np.zeros(padded_size(len(l1)))
@@ -120,7 +123,7 @@ class _Search:
         eager = np.flatnonzero((self.urges > threshold) & ~wanted)
         room = max(_FEWEST_CANDIDATES, len(in_use), int(len(wanted) * _SHARE_OF_CANDIDATES))
         # Near the limit of what may be copied, take fewer rather than cross it.
-        spare = self.set.most_copied - np.count_nonzero(wanted)
+        spare = self.set.usual_size - np.count_nonzero(wanted)
         room = min(room, spare) if spare > room // 4 else room
         if len(eager) > room:
             eager = eager[np.argpartition(self.urges[eager], -room)[-room:]]
@@ -157,7 +160,17 @@ class _Search:
         return top[0, ALPHA]
 
     def path(self, alphas: Array, relative: bool, start: Array | None) -> Models:
-        alphas = alphas * self._begin(alphas[0], relative, start)
+        if relative or not self.is_wide_ridge:
+            alphas = alphas * self._begin(alphas[0], relative, start)
+        if self.is_wide_ridge:
+            features = np.flatnonzero(self.movable)
+            if alphas[-1] > 0 and (models := solve_wide_ridge(self.survey, self.target, features, self.l2, alphas, self.tol, self.job)):
+                return models
+            self._begin(alphas[0], False, start)
+        # From far above its alpha, a model is reached sooner in steps, which are then left out.
+        height = self.urges.max() if start is None and not relative and alphas[0] > 0 and self.survey.data.is_dense else 0.0
+        lead_in = min(int(np.log2(height)) - 3, 30) if 32 < height < np.inf else 0
+        alphas = np.append(alphas[0] * 2.0 ** np.arange(lead_in, 0, -1), alphas)
         self.rows[0, ALPHA] = alphas[0]
         finished: list[tuple[Array, Array, Array]] = []
         history = 0  # rows that are finished
@@ -204,7 +217,7 @@ class _Search:
                 covered[doubtful] |= not is_crowded
                 is_rough = is_crowded and not finished and len(covered) == 1
             spent, covered = spent[passed:], covered[passed:]
-        return self._as_models(finished)
+        return self._as_models(finished[lead_in:])
 
     def _as_models(self, finished: list[tuple[Array, Array, Array]]) -> Models:
         from scipy.sparse import csr_array

@@ -65,9 +65,13 @@ class Job:
         control = self._shared.controls.get(threading.get_ident())
         if control is None:
             control = self._shared.controls[threading.get_ident()] = np.zeros(CONTROL_SIZE, np.int64)
+        self.check()
+        return control
+
+    def check(self) -> None:
+        """End this thread's work if the job has been stopped."""
         if self._shared.stopped:
             raise CancelledError
-        return control
 
     def stage(self, counter: int, total: int) -> None:
         """Say what the progress bar is to count from now on."""
@@ -112,8 +116,7 @@ class Job:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
-        if self._shared.stopped:
-            raise CancelledError
+        self.check()
         return results
 
     def run(self, work: Callable[[], T], seconds: float) -> T:

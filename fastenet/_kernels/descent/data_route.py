@@ -14,7 +14,7 @@ from ..vectors import Array, clear_row
 from .update import FIT_GRADIENT, WEIGHTS, Rule, subgradient
 
 TARGET, ERROR = 0, 1  # rows of `vectors`
-_SHORT_LINE, _AHEAD = 1024, 192  # short lines are prefetched four lines ahead, and long ones within themselves
+_SHORT_LINE, _AHEAD = 1024, 128  # short lines are prefetched four lines ahead, and long ones within themselves
 
 
 class DenseLines(NamedTuple):

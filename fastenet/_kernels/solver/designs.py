@@ -4,12 +4,11 @@ It sees them through a column dot and a column update on a *state*, which stands
 are centred if there is an intercept, and multiplied by the root of each row's weight.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..compiler import by_type, inline
-from ..moments import MEAN, shape_of
+from ..moments import shape_of
 from ..simd import LANES, item, larger, load, root, smaller, store
-from ..storage import Dense, element
 from ..vectors import Array, add_row, copy_row, dot
 from .workspace import COEF, STATE, Work
 
@@ -41,25 +40,6 @@ class SparseColumns(NamedTuple):
     target: Array  # one row
 
 
-class InPlace(NamedTuple):
-    """Columns read from X at each use, for when a copy would be too large. The state is r."""
-
-    summary: Array
-    X: Dense
-    rows: Array
-    features: Array
-    intercept: bool
-    vectors: Array  # rows: the target, the root weights, scratch
-
-
-@inline
-def _fetch(design: InPlace, j: int) -> None:
-    X, vectors = design.X, design.vectors
-    column, mean = design.features[j], design.summary[j, MEAN] * design.intercept
-    for i in range(len(design.rows)):
-        vectors[2, i] = (element(X, item(design.rows, i), column) - mean) * item(vectors, (1, i))
-
-
 def _gram_dot(design: Gram, j: int, states: Array, row: int) -> float:
     return item(states, (row, j))
 
@@ -81,14 +61,9 @@ def _sparse_dot(design: SparseColumns, j: int, states: Array, row: int) -> float
     return even + odd
 
 
-def _in_place_dot(design: InPlace, j: int, states: Array, row: int) -> float:
-    _fetch(design, j)
-    return dot(design.vectors, 2, states, row, 0, states.shape[1])
-
-
 # x_j'r, for the r that states[row] stands for.
 column_dot = by_type(
-    "column_dot", {Gram: _gram_dot, Columns: _columns_dot, SparseColumns: _sparse_dot, InPlace: _in_place_dot}
+    "column_dot", {Gram: _gram_dot, Columns: _columns_dot, SparseColumns: _sparse_dot}
 )
 
 
@@ -106,14 +81,9 @@ def _sparse_add(design: SparseColumns, j: int, scale: float, states: Array, row:
     states[row, -1] += scale * item(design.offsets, j)
 
 
-def _in_place_add(design: InPlace, j: int, scale: float, states: Array, row: int) -> None:
-    _fetch(design, j)
-    add_row(design.vectors, 2, scale, states, row, 0, states.shape[1])
-
-
 # r += scale * x_j
 column_add = by_type(
-    "column_add", {Gram: _gram_add, Columns: _columns_add, SparseColumns: _sparse_add, InPlace: _in_place_add}
+    "column_add", {Gram: _gram_add, Columns: _columns_add, SparseColumns: _sparse_add}
 )
 
 
@@ -140,7 +110,7 @@ def _columns_combine(design: Columns, work: Work, members: int, count: int, scal
     _add_four_at_a_time(design.matrix, work, members, count, scales, row)
 
 
-def _combine_one_by_one(design: Any, work: Work, members: int, count: int, scales: int, row: int) -> None:
+def _sparse_combine(design: SparseColumns, work: Work, members: int, count: int, scales: int, row: int) -> None:
     for i in range(count):
         column_add(design, work.lists[members, i], work.table[scales, i], work.states, row)
 
@@ -151,8 +121,7 @@ combine = by_type(
     {
         Gram: _gram_combine,
         Columns: _columns_combine,
-        SparseColumns: _combine_one_by_one,
-        InPlace: _combine_one_by_one,
+        SparseColumns: _sparse_combine,
     },
 )
 
@@ -169,14 +138,10 @@ def _sparse_target(design: SparseColumns, target: int, states: Array) -> None:
     copy_row(design.target, 0, 1.0, states, STATE, states.shape[1])
 
 
-def _in_place_target(design: InPlace, target: int, states: Array) -> None:
-    copy_row(design.vectors, 0, 1.0, states, STATE, states.shape[1])
-
-
 # r = y
 start_from_target = by_type(
     "start_from_target",
-    {Gram: _gram_target, Columns: _columns_target, SparseColumns: _sparse_target, InPlace: _in_place_target},
+    {Gram: _gram_target, Columns: _columns_target, SparseColumns: _sparse_target},
 )
 
 
@@ -186,7 +151,7 @@ def _gram_squares(design: Gram, work: Work) -> float:
     return notes.target_squares - explained - dot(work.table, COEF, work.states, STATE, 0, width)
 
 
-def _dense_squares(design: Any, work: Work) -> float:
+def _columns_squares(design: Columns, work: Work) -> float:
     return dot(work.states, STATE, work.states, STATE, 0, work.states.shape[1])
 
 
@@ -198,7 +163,7 @@ def _sparse_squares(design: SparseColumns, work: Work) -> float:
 # r'r
 residual_squares = by_type(
     "residual_squares",
-    {Gram: _gram_squares, Columns: _dense_squares, SparseColumns: _sparse_squares, InPlace: _dense_squares},
+    {Gram: _gram_squares, Columns: _columns_squares, SparseColumns: _sparse_squares},
 )
 
 
@@ -230,11 +195,6 @@ def _sparse_sizes(design: SparseColumns) -> Sizes:
     return Sizes(rows, smaller(_capacity_beside(rows), affordable), cost, cost)
 
 
-def _in_place_sizes(design: InPlace) -> Sizes:
-    rows = design.vectors.shape[1]
-    return Sizes(rows, _capacity_beside(rows), 8.0 * rows, 8.0 * rows)
-
-
 sizes = by_type(
-    "sizes", {Gram: _gram_sizes, Columns: _columns_sizes, SparseColumns: _sparse_sizes, InPlace: _in_place_sizes}
+    "sizes", {Gram: _gram_sizes, Columns: _columns_sizes, SparseColumns: _sparse_sizes}
 )

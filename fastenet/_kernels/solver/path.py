@@ -19,6 +19,7 @@ EXTRAS = 6
 ALPHA, INTERCEPT, OBJECTIVE, GAP, ITERATIONS, STATUS = range(-EXTRAS, 0)
 
 RIDGE_AS_RATIO = 1e-3  # no alpha empties a ridge model, so its grid starts where this l1_ratio's would
+_LONGEST_STRIDE = 4
 _MERE_ROUNDING = 1e-10
 OVERWHELMING = 1e150
 
@@ -53,7 +54,7 @@ def _extrapolate(work: Work, models: Array, row: int) -> None:
     table = work.table
     last, before = models[row - 1, ALPHA], models[row - 2, ALPHA]
     stride = (models[row, ALPHA] - last) / (last - before)
-    if 0 < stride < 2:
+    if 0 < stride < _LONGEST_STRIDE:
         for j in range(work.notes[0].features):
             w = item(models, (row - 1, j))
             guess = w + stride * (w - item(models, (row - 2, j)))

@@ -111,7 +111,7 @@ def solve(design: Any, work: Work, options: Options) -> tuple[float, float, int,
     notes = work.notes[0]
     iterations = stalls = rounds = 0
     best_gap = best_objective = np.inf
-    refresh, drift = True, 0.0
+    refresh, drift, crowded = True, 0.0, False
     while True:
         if refresh:
             refresh_state(design, work)
@@ -129,6 +129,8 @@ def solve(design: Any, work: Work, options: Options) -> tuple[float, float, int,
             refresh = True
             continue
 
+        if gap > 0.1 * best_gap and not crowded:  # the sweeps that seemed quick were not
+            notes.crawling = True
         if gap < 0.9 * best_gap or objective < best_objective - noise:
             stalls = 0
         else:
@@ -147,14 +149,15 @@ def solve(design: Any, work: Work, options: Options) -> tuple[float, float, int,
         # One gap falls with the squared violations, and the other with their root.
         active, crowded = _choose_active(work)
         scaled_cut = allowed / scaled_gap
-        cut = larger(0.3 * larger(allowed / plain_gap, scaled_cut * scaled_cut), 1e-2 if crowded else 1e-14)
+        deepest = 1e-2 if crowded else 1e-3 if active > notes.capacity else 1e-14  # where the face may yet change
+        cut = larger(0.3 * larger(allowed / plain_gap, scaled_cut * scaled_cut), deepest)
         target = larger(energy * cut, 0.1 * notes.slack * notes.slack)
         limit = smaller(1 if notes.crawling else 50, options.max_iter - iterations)
         sweeps, settled = _sweep_while_quick(design, work, active, target, limit)
         iterations += sweeps
         rounds += 1
         refresh = stalls > 0 or rounds % 8 == 0
-        if not settled or stalls:
+        if not settled or (notes.crawling and rounds > 1):
             notes.crawling = True
             patience = 20 * (rounds + (1 << stalls))
             iterations += newton(design, work, active, target, patience, options.max_iter - iterations)

@@ -1,0 +1,58 @@
+"""Ridge on a wide dense X, where no coefficient is zero and so no working set helps: an n x n problem.
+
+With K = sum of x_j x_j' / l2_j, the residual solves (K / alpha + I) r = y, and w_j = x_j'r / (alpha l2_j).
+The duality gap at that r is |y - X w - r|^2 / 2.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._kernels.gather import gather_dense
+from .._kernels.moments import MEAN
+from .._kernels.solver.path import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
+from .._kernels.solver.penalty import ROUNDING
+from .._kernels.solver.solve import CONVERGED
+from .._kernels.vectors import Array
+from .._runtime.job import Job
+from .models import Models, blank_models
+from .routes import SMALL_WORKSPACE
+from .survey import Survey
+
+
+def _blocks(survey: Survey, features: Array, l2: Array, job: Job) -> Iterator[tuple[Array, Array]]:
+    """Some features at a time, and their columns over root l2, as rows."""
+    step = max(64, SMALL_WORKSPACE // 32 // len(survey.rows))
+    matrix = np.empty((step, len(survey.rows)))
+    for first in range(0, len(features), step):
+        job.check()
+        some = features[first : first + step]
+        X, slots = survey.data.by_columns, np.arange(len(some))
+        gather_dense(X, survey.rows, survey.roots, some, survey.shifts[some], matrix, slots)
+        matrix[: len(some)] /= np.sqrt(l2[some, None])
+        yield some, matrix[: len(some)]
+
+
+def solve_wide_ridge(
+    survey: Survey, target: int, features: Array, l2: Array, alphas: Array, tol: float, job: Job
+) -> Models | None:
+    """The path over `features`, with all others at 0. None if rounding keeps it from reaching `tol`."""
+    p, y = survey.data.features, survey.target(target)
+    rows = blank_models(alphas.shape, p, alphas)
+    eigenvalues, vectors = np.linalg.eigh(sum(block.T @ block for _, block in _blocks(survey, features, l2, job)))
+    multipliers = vectors @ ((vectors.T @ y)[:, None] / (np.maximum(eigenvalues, 0)[:, None] + alphas))  # r / alpha
+    residuals, penalties = np.repeat(y[:, None], len(alphas), axis=1), np.zeros(len(alphas))
+    rows[:, :p] = 0.0
+    for some, block in _blocks(survey, features, l2, job):
+        scaled = block @ multipliers
+        residuals -= block.T @ scaled
+        penalties += alphas * (scaled**2).sum(axis=0)
+        rows[:, some] = scaled.T / np.sqrt(l2[some])
+    objectives = ((residuals**2).sum(axis=0) + penalties) / 2
+    gaps = ((residuals - alphas * multipliers) ** 2).sum(axis=0) / 2 + ROUNDING * (y @ y)
+    if not np.all(gaps < tol * objectives):
+        return None
+    rows[:, INTERCEPT] = survey.intercept * survey.summary[p + target, MEAN] - rows[:, :p] @ survey.shifts
+    rows[:, OBJECTIVE], rows[:, GAP] = objectives / survey.weight, gaps / objectives
+    rows[:, ITERATIONS], rows[:, STATUS] = 1, CONVERGED
+    return Models.from_rows(rows)
