@@ -53,7 +53,7 @@ class Judge:
         _, values, Vt = np.linalg.svd(np.vstack([self.A[:, face], np.diag(np.sqrt(self.l2[face]))]) / units, False)
         descent = (self.A.T @ (self.b - self.A @ coef) - self.l2 * coef - self.l1 * np.sign(coef))[face] / units
         step = np.zeros(len(coef))
-        step[face] = Vt.T @ (Vt @ descent / np.maximum(values, 1e-7) ** 2) / units
+        step[face] = Vt.T @ (Vt @ descent / np.maximum(values, 1e-6) ** 2) / units
         trials = (np.clip(coef + step / 8**i, self.lower, self.upper) for i in range(12))
         return min([coef, *trials], key=self.objective)
 

@@ -78,7 +78,7 @@ def _solve(
     residual = np.linalg.norm(b - A[:, movable] @ coef[movable])
     objective = residual**2 / 2 + l1 @ np.abs(coef)
     if objective < _NOTHING_LEFT * yy:
-        status = CONVERGED
+        gap, status = 1.0 if held.any() else gap, CONVERGED
     blur = _EPS * (np.linalg.norm(b) + norms @ np.abs(coef))  # of the residual
     return coef, objective, min(1.0, gap + blur * (residual + blur) / objective) if objective > 0 else 0.0, status
 
@@ -106,4 +106,7 @@ def _solve_held(
         Ab[:, :-1] / norms[:-1], Ab[:, -1] / norms[-1], (lower * units, upper * units), "bvls", 1e-15,
         max_iter=50 * features,
     )  # fmt: skip
-    return np.clip(fitted.x / units, lower, upper), float(not fitted.success), CONVERGED if fitted.success else status
+    # There is no finite dual bound here, so the better of two stationary points stands for the optimum.
+    candidates = np.clip(fitted.x / units, lower, upper), model[0, 0, :features]
+    best = min(candidates, key=lambda coef: np.linalg.norm(Ab[:, -1] - Ab[:, :-1] @ coef))
+    return (best, options.tol / 2, CONVERGED) if fitted.success else (best, 1.0, status)

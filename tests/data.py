@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+
+def regression(n, p, seed=0, correlation=0.5, targets=None):
+    rng = np.random.default_rng(seed)
+    X = np.sqrt(1 - correlation) * rng.normal(size=(n, p)) + np.sqrt(correlation) * rng.normal(size=(n, 1))
+    X += rng.normal(size=p)
+    shape = () if targets is None else (targets,)
+    coef = np.zeros((p, *shape))
+    coef[:4] = rng.normal(size=coef[:4].shape) + 1
+    return X, X @ coef + 3 + rng.normal(size=(n, *shape))
+
+
+def named(X):
+    return pd.DataFrame(X, columns=[f"c{j}" for j in range(X.shape[1])])
+
+
+def start_python(code, cwd=None, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        cwd=cwd or Path(__file__).parents[1],
+        env={name: value for name, value in (os.environ | environment).items() if value is not None},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def output_of(process):
+    try:
+        out, errors = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    assert process.returncode == 0, errors
+    return out.strip()
+
+
+def run_python(code, cwd=None, **environment):
+    return output_of(start_python(code, cwd, **environment))
