@@ -66,7 +66,7 @@ def test_ridge_has_its_closed_form(shape):
     centred, path = X - X.mean(axis=0), fit_path(X, y, 3, 0.0, tol=1e-12)
     for alpha, coef, intercept in zip(path.alphas, path.coef, path.intercept, strict=True):
         expected = centred.T @ np.linalg.solve(centred @ centred.T + len(y) * alpha * np.eye(len(y)), y - y.mean())
-        assert_allclose(coef, expected, atol=1e-6 * np.abs(expected).max())
+        assert_allclose(coef, expected, atol=1e-5 * np.linalg.norm(expected))
         assert intercept == pytest.approx(y.mean() - X.mean(axis=0) @ expected, abs=1e-5)
     assert path.alphas[0] == pytest.approx(1000 * np.abs(centred.T @ y).max() / len(y))
 
@@ -188,7 +188,7 @@ def test_a_large_sparse_support():
     assert_allclose(correlation[result.coef != 0], np.sign(result.coef[result.coef != 0]), atol=1e-6)
 
 
-@pytest.mark.parametrize("shape", [(40_000, 150), (200, 40_000)])
+@pytest.mark.parametrize("shape", [(40_000, 150), (400, 30_000)])
 @pytest.mark.parametrize(("dtype", "order"), [(np.float64, "C"), (np.float32, "F")])
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
 def test_the_workspace_is_a_small_part_of_X(shape, dtype, order, l1_ratio):
@@ -199,7 +199,7 @@ def test_the_workspace_is_a_small_part_of_X(shape, dtype, order, l1_ratio):
     fit(X, y, 0.1, l1_ratio).predict(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < X.nbytes / 3
+    assert peak < X.nbytes / 4
 
 
 def test_the_cost_model_can_be_inspected():

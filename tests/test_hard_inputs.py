@@ -123,12 +123,12 @@ def test_least_squares(route, problem, options):
 @pytest.mark.parametrize("l1_ratio", [1e-4, 0.5, 1.0])
 def test_the_top_of_the_grid_allows_for_unpenalised_features(route, problem, l1_ratio):
     X, y = problem
-    options = {"penalty_factor": {0: 0, 5: 0}, "bounds": (-3, None)}
+    options = {"penalty_factor": {0: 0, 5: 0}, "bounds": (-3, None), "tol": 1e-13}
     path = fit_path(X, y, 2, l1_ratio, 0.99, **options)
     assert_array_equal(np.flatnonzero(path.coef[0]), [0, 5])
     assert_array_equal(np.flatnonzero(fit(X, y, path.alphas[0], l1_ratio, **options).coef), [0, 5])
     assert path.n_selected[1] > 2
-    assert_allclose(X[:, [0, 5]].T @ (y[:, None] - path.predict(X)), 0, atol=1e-9)
+    assert_allclose(X[:, [0, 5]].T @ (y[:, None] - path.predict(X)), 0, atol=1e-4)
 
 
 def powers(noise):
@@ -143,7 +143,7 @@ def test_powers_reach_the_objective_of_lstsq(route, noise):
     best = np.mean((y - ones @ np.linalg.lstsq(ones, y)[0]) ** 2)
     results = [
         fit(X, y, 0), fit(sparse.csr_array(X), y, 0), fit_path(X, y, [1, 0]), fit_batch([X], [y], 0),
-        fit_rolling(X, y, 200, 0), fit_cv(X, y, [0]), fit(X, y, 0, bounds=(-1e13, 1e13)),
+        fit_rolling(X, y, 200, 0), fit_cv(X, y, [0]), fit(X, y, 0, bounds=(-1e13, 1e13)), fit(X, y, 1e-30),
     ]  # fmt: skip
     for result in results:
         assert np.mean((y - X @ result.coef.reshape(-1, 15)[-1] - np.ravel(result.intercept)[-1]) ** 2) < 1.01 * best

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from .._kernels.moments import HEADER, MEAN, SQUARES, WEIGHT
-from .._kernels.solver.path import ALPHA, EXTRAS, GAP, INTERCEPT, OBJECTIVE, STATUS, solve_targets
+from .._kernels.moments import HEADER, MEAN, WEIGHT
+from .._kernels.solver.path import ALPHA, GAP, INTERCEPT, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import CONVERGED, UNRESOLVED
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .._runtime.limits import fits_in_memory
 from .routes import SMALL_WORKSPACE
-from .sample import Sample, blank_columns, moments_of
+from .sample import Sample, moments_of
 
 _MAX_COLUMNS = 4000
-_NOTHING_LEFT = 1e-10  # of y'y: an objective this small is its own bound on the gap
+_SMALL_GAIN = 1e-14  # of the objective
 _EPS = np.finfo(np.float64).eps
 
 
@@ -31,8 +31,9 @@ def resolve(sample: Sample, first_target: int, rows: Array, l1_ratio: float, opt
         ridge = np.diag(np.sqrt(model[ALPHA] * l2))[model[ALPHA] * l2 > 0]  # as more rows
         A, b = np.vstack([R[:, :features], ridge]), np.append(R[:, features + target], np.zeros(len(ridge)))
         cutoff = _EPS * max(min(sample.size, 1000), features)
-        coef, objective, model[GAP], model[STATUS] = _solve(A, b, model[ALPHA] * l1, lower, upper, cutoff, options, job)
-        model[:features], model[OBJECTIVE] = coef, objective / summary[WEIGHT, HEADER]
+        coef, objective, gap, solved = _solve(A, b, model[ALPHA] * l1, lower, upper, model[:features], cutoff, job)
+        model[:features], model[OBJECTIVE], model[GAP] = coef, objective / summary[WEIGHT, HEADER], gap
+        model[STATUS] = CONVERGED if solved else UNRESOLVED
         model[INTERCEPT] = means[features + target] - means[:features] @ coef
 
 
@@ -53,60 +54,61 @@ def _triangular_factor(sample: Sample, means: Array, intercept: bool, job: Job) 
     return R[int(intercept) :, int(intercept) :]
 
 
+@np.errstate(divide="ignore", invalid="ignore")  # open bounds meet steps of 0
 def _solve(
-    A: Array, b: Array, l1: Array, lower: Array, upper: Array, cutoff: float, options: Options, job: Job
-) -> tuple[Array, float, float, int]:
-    """Minimise |b - A w|^2 / 2 + l1 . |w| within bounds. Returns w, that, the relative gap and a status."""
-    coef, norms = np.clip(0.0, lower, upper), np.linalg.norm(A, axis=0)
-    movable = (lower < upper) & (norms > 0)
-    free = movable & (l1 == 0) & np.isinf(lower) & np.isinf(upper)
-    held = movable & ~free
-    b, yy = b - A[:, ~movable] @ coef[~movable], b @ b
+    A: Array, b: Array, l1: Array, lower: Array, upper: Array, start: Array, cutoff: float, job: Job
+) -> tuple[Array, float, float, bool]:
+    """Minimise |b - A w|^2 / 2 + l1 . |w| within bounds, by an active set with an SVD of each face.
 
-    # Free features are solved exactly for any value of the others, which see what they leave over.
-    U, singular_values, Vt = np.linalg.svd(A[:, free] / norms[free], full_matrices=False)
-    kept = singular_values > cutoff * singular_values.max(initial=0)
-    U, singular_values, Vt = U[:, kept], singular_values[kept], Vt[kept]
-    gap, status = 0.0, CONVERGED
-    if held.any():
-        left = np.column_stack([A[:, held], b])
-        left -= U @ (U.T @ left)
-        left[:, :-1] *= np.linalg.norm(left[:, :-1], axis=0) > cutoff * norms[held]
-        coef[held], gap, status = _solve_held(left, l1[held], lower[held], upper[held], options, job)
-    coef[free] = Vt.T @ (U.T @ (b - A[:, held] @ coef[held]) / singular_values) / norms[free]
+    Returns w, that minimum, the relative gap, and whether the optimality conditions were met.
+    """
+    norms = np.linalg.norm(A, axis=0)
+    norms[norms == 0] = 1.0
+    A, l1, w = A / norms, l1 / norms, start.copy()  # w stays in the user's units, so that bounds are met exactly
+    signs = np.sign(w)
+    face = (lower < w) & (w < upper) & ((w != 0) | (l1 == 0))
+    gain = np.inf
+    for _ in range(50 + 10 * len(w)):
+        job.check()
+        U, values, Vt = np.linalg.svd(A[:, face], full_matrices=False)
+        kept = values > cutoff * values.max(initial=0)
+        U, values, Vt = U[:, kept], values[kept], Vt[kept]
+        rest, slope = b - A[:, ~face] @ (w * norms)[~face], (l1 * signs)[face]
+        shrinkage, unseen = Vt @ slope / values, slope - Vt.T @ (Vt @ slope)
+        best = Vt.T @ ((U.T @ rest - shrinkage) / values) / norms[face]
+        if np.linalg.norm(unseen) > 1e-8 * np.linalg.norm(slope):  # the penalty falls where the fit does not change
+            step, longest = -unseen / norms[face], np.inf
+        else:
+            step, longest = best - w[face], 1.0
+        ends = np.where(step > 0, upper[face], lower[face])
+        ends = np.where((slope * step < 0) & (ends * step > 0), 0.0, ends)
+        reach = np.where(step != 0, (ends - w[face]) / step, np.inf)
+        if reach.min(initial=np.inf) < longest:
+            first = reach.argmin()
+            w[face] = np.clip(w[face] + reach[first] * step, lower[face], upper[face])
+            leaving = np.flatnonzero(face)[first]
+            w[leaving], face[leaving] = ends[first], False
+            continue
+        w[face] = np.clip(best, lower[face], upper[face])
 
-    residual = np.linalg.norm(b - A[:, movable] @ coef[movable])
-    objective = residual**2 / 2 + l1 @ np.abs(coef)
-    if objective < _NOTHING_LEFT * yy:
-        gap, status = 1.0 if held.any() else gap, CONVERGED
-    blur = _EPS * (np.linalg.norm(b) + norms @ np.abs(coef))  # of the residual
-    return coef, objective, min(1.0, gap + blur * (residual + blur) / objective) if objective > 0 else 0.0, status
+        # The part of the residual off the face comes from a projection, in which no large terms cancel.
+        inside, left = U.T @ A, rest - U @ (U.T @ rest)
+        outside = A - U @ inside
+        lengths = np.linalg.norm(outside, axis=0)
+        pull = (outside.T @ left) * (lengths > cutoff) + inside.T @ shrinkage
+        up = np.where(w < upper, pull - np.where(w < 0, -l1, l1), 0.0)
+        down = np.where(w > lower, np.where(w > 0, l1, -l1) - pull, 0.0)
+        rounding = 1e-8 * l1 + cutoff * (lengths * np.linalg.norm(rest) + np.linalg.norm(shrinkage))
+        gains = (np.maximum(np.maximum(up, down) - rounding, 0) * ~face / np.maximum(lengths, cutoff)) ** 2 / 2
+        gain = gains.sum()
+        if gain <= _SMALL_GAIN * (left @ left + l1 @ np.abs(w * norms)):
+            break
+        entering = gains.argmax()
+        face[entering], signs[entering] = True, np.sign(w[entering]) or (1 if up[entering] > down[entering] else -1)
+        gain = np.inf
 
-
-def _solve_held(
-    Ab: Array, l1: Array, lower: Array, upper: Array, options: Options, job: Job
-) -> tuple[Array, float, int]:
-    rows, features = Ab.shape[0], Ab.shape[1] - 1
-    design = blank_columns(features, 1, rows)
-    design.matrix[:, :rows] = Ab.T
-    design.summary[: features + 1, SQUARES] = (Ab * Ab).sum(axis=0)
-    design.summary[WEIGHT, HEADER] = 1
-    model = np.ones((1, 1, features + EXTRAS))
-    plain = options._replace(factors=l1[None], bounds=np.array([lower, upper]), intercept=False, standardize=False)
-    status = solve_targets(design, 0, 1.0, plain, model, 0, 0, False, job.control)
-    if status != UNRESOLVED or l1.any():
-        return model[0, 0, :features], model[0, 0, GAP], status
-
-    from scipy.optimize import lsq_linear
-
-    norms = np.linalg.norm(Ab, axis=0)
-    norms[norms == 0] = 1
-    units = norms[:-1] / norms[-1]
-    fitted = lsq_linear(
-        Ab[:, :-1] / norms[:-1], Ab[:, -1] / norms[-1], (lower * units, upper * units), "bvls", 1e-15,
-        max_iter=50 * features,
-    )  # fmt: skip
-    # There is no finite dual bound here, so the better of two stationary points stands for the optimum.
-    candidates = np.clip(fitted.x / units, lower, upper), model[0, 0, :features]
-    best = min(candidates, key=lambda coef: np.linalg.norm(Ab[:, -1] - Ab[:, :-1] @ coef))
-    return (best, options.tol / 2, CONVERGED) if fitted.success else (best, 1.0, status)
+    residual = np.linalg.norm(b - A @ (w * norms))
+    objective = residual**2 / 2 + l1 @ np.abs(w * norms)
+    blur = 4 * _EPS * (np.linalg.norm(b) + np.abs(w * norms).sum())  # of the residual
+    uncertain = gain + blur * (residual + blur) + 1e-8 * l1 @ np.abs(w * norms)
+    return w, objective, uncertain / max(objective, uncertain, 1e-300), bool(gain < np.inf)

@@ -49,8 +49,8 @@ def blank_moments(features: int, targets: int, count: int) -> Array:
     return stack
 
 
-def blank_summary(features: int, targets: int, weight: float = 0.0) -> Array:
-    summary = np.zeros((features + targets + 1, LINE))
+def blank_summary(features: int, targets: int, weight: float = 0.0, width: int = LINE) -> Array:
+    summary = np.zeros((features + targets + 1, width))
     summary[:3, HEADER] = weight, features, targets
     return summary
 

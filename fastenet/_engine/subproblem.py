@@ -8,7 +8,7 @@ import numpy as np
 from .._inputs.data import Data
 from .._kernels.control import MODELS_FITTED
 from .._kernels.gather import cross_products, gather_dense, gather_sparse, residuals, scatter_products
-from .._kernels.moments import HEADER, SQUARES
+from .._kernels.moments import HEADER, MEAN_REST, SQUARES
 from .._kernels.solver.designs import Columns, Gram, SparseColumns
 from .._kernels.solver.path import solve_targets
 from .._kernels.solver.penalty import Options
@@ -22,12 +22,16 @@ from .survey import Survey
 _ROUGH = 1e-3  # the tol for a set that is known to be incomplete
 
 
+def _is_square(data: Data, rows: int) -> bool:
+    """Then X'X or a factor is a large part of X, and there is no small workspace to aim for."""
+    return data.features / 4 <= rows < 5 * data.features
+
+
 def _usual_size(data: Data, rows: int) -> int:
     """How many columns may be copied while the workspace stays a small part of X."""
     if not data.is_dense:
         return data.features
-    is_square = data.features / 4 <= rows < 5 * data.features  # then X'X or a factor is a large part anyway
-    budget = max(data.values.nbytes / (2 if is_square else 7), SMALL_WORKSPACE / 2)
+    budget = max(data.values.nbytes / (2 if _is_square(data, rows) else 8), SMALL_WORKSPACE / 2)
     return min(int(budget / (8 * padded_size(rows))), data.features)
 
 
@@ -40,7 +44,7 @@ class Subproblem:
         self.y = survey.target(target)
         data, n = survey.data, len(survey.rows)
         self.usual_size = _usual_size(data, n)
-        self._copies = aligned_array((self.usual_size + 1, padded_size(n) * data.is_dense), np.empty)
+        self._copies = aligned_array((0, padded_size(n)))
         self.columns: Any = None  # a design whose state is the residual
         self.design: Any = None
 
@@ -58,16 +62,19 @@ class Subproblem:
         if not survey.data.is_dense:
             self.design = self.columns = self._sparse(summary)
         else:
+            self.columns = None
+            self.design = self.design if isinstance(self.design, Gram) else None
             self.columns = Columns(summary, self._copy(newcomers, slots, job))
             self.design = self._gram(slots, job) if 2 * count <= n else self.columns
 
     def _copy(self, newcomers: Array, slots: Array, job: Job) -> Array:
         survey, count = self.survey, len(self.features)
         if count >= len(self._copies):
-            shape = min(2 * count, survey.data.features) + 1, self._copies.shape[1]
+            size = self.usual_size if _is_square(survey.data, len(self.y)) and count <= self.usual_size else 3 * count // 2
+            shape = min(size, survey.data.features) + 1, self._copies.shape[1]
             require_memory(8.0 * math.prod(shape), f"A working set of {count:,} columns")
-            old, self._copies = self._copies, aligned_array(shape, np.empty)
-            self._copies[: len(old)] = old
+            self._copies = aligned_array((0, 0))  # reading the old columns again spares holding two copies
+            self._copies, newcomers, slots = aligned_array(shape, np.empty), self.features, np.arange(count)
         X, shifts = survey.data.by_columns, survey.shifts[newcomers]
 
         def gather(span: tuple[int, int]) -> None:
@@ -101,9 +108,10 @@ class Subproblem:
         means = survey.shifts[self.features]
         shifts = means * survey.nearly_full[self.features]
         columns = gather_sparse(survey.data.by_columns, places, survey.roots, self.features, shifts)
+        offsets = means - shifts + survey.summary[self.features, MEAN_REST] * survey.intercept
         target = aligned_array((1, padded_size(n + 1)))
         target[0, :n] = self.y
-        return SparseColumns(summary, *columns, (means - shifts) * math.sqrt(survey.weight), target)
+        return SparseColumns(summary, *columns, offsets * math.sqrt(survey.weight), target)
 
     def solve(self, rows: Array, first: int, warm: int, relative: bool, job: Job, rough: bool = False) -> None:
         factors, bounds = self.options.factors, self.options.bounds

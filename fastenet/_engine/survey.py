@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.data import as_dense
-from .._kernels.moments import MEAN, SQUARES
+from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES
 from .._kernels.scan import BATCH, NARROW, scan
 from .._kernels.storage import Dense
 from .._kernels.summarize import NEARLY_FULL
@@ -49,18 +49,19 @@ def _room_for_residuals(X: Any, count: int) -> tuple[Array, Array]:
     return R, R.T[:count]
 
 
-def _statistics(X: Any, pivots: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, Array, Array]:
-    """Each column's mean, centred sum of squares and product with a centred residual, from one pass."""
+def _statistics(X: Any, pivots: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, ...]:
+    """Each column's mean and what rounding left of it, centred sum of squares and product with a centred residual, from one pass."""
     R, view = _room_for_residuals(X, NARROW)
     view[0], view[1] = weights, weights * residual
     sums = aligned_array((NARROW + 1, padded_size(X.columns)))
     _scan(X, pivots, R, sums, job)
     totals, products, squares = sums[:, : X.columns]
     steps = totals / weights.sum()
-    return pivots + steps, np.maximum(squares - steps * totals, 0.0), products
+    means = pivots + steps
+    return means, (pivots - means) + steps, np.maximum(squares - steps * totals, 0.0), products
 
 
-def _dense_statistics(values: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, Array, Array]:
+def _dense_statistics(values: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, ...]:
     # Measuring from one of the rows makes a constant column's spread exactly 0.
     return _statistics(as_dense(values), values[weights.argmax()].astype(float), weights, residual, job)
 
@@ -75,28 +76,28 @@ class Survey:
         self._kept: Any = slice(None) if len(self.rows) == data.rows else self.rows
         self.roots = np.sqrt(weights[self._kept])
         self.weight = weights.sum()
-        self.summary = summary = blank_summary(p, data.targets, self.weight)
-        summary[p:-1, MEAN], summary[p:-1, SQUARES], _ = _dense_statistics(data.Y, weights, weights, job)
-        residual = data.Y[:, 0] - summary[p, MEAN]
+        self.summary = summary = blank_summary(p, data.targets, self.weight, -HEADER)
+        summary[p:-1, MEAN], summary[p:-1, MEAN_REST], summary[p:-1, SQUARES], _ = _dense_statistics(data.Y, weights, weights, job)
+        residual = data.Y[:, 0] - summary[p, MEAN] - summary[p, MEAN_REST]
         # Sparse columns whose mean dwarfs their spread must be centred entry by entry.
         self.nearly_full = np.zeros(p, bool)
         if data.is_dense:
-            means, squares, products = _dense_statistics(data.X, weights, residual, job)
+            means, rests, squares, products = _dense_statistics(data.X, weights, residual, job)
         else:
-            means, squares, products = _statistics(data.by_columns, np.zeros(p), weights, residual, job)
+            means, rests, squares, products = _statistics(data.by_columns, np.zeros(p), weights, residual, job)
             self.nearly_full = full = self.weight * (1 - NEARLY_FULL) * means**2 > NEARLY_FULL * squares
             if full.any():
                 values, kept = data.csc[:, np.flatnonzero(full)][self.rows].toarray(), self.rows
-                means[full], squares[full], products[full] = _dense_statistics(values, weights[kept], residual[kept], job)
-        summary[:p, MEAN], summary[:p, SQUARES] = means, squares
+                means[full], rests[full], squares[full], products[full] = _dense_statistics(values, weights[kept], residual[kept], job)
+        summary[:p, MEAN], summary[:p, MEAN_REST], summary[:p, SQUARES] = means, rests, squares
         # X'y for the first target comes free.
-        self.first_products = products if intercept else products + self.weight * summary[p, MEAN] * means
+        self.first_products = products.copy() if intercept else products + self.weight * summary[p, MEAN] * means
         self.shifts = means if intercept else np.zeros(p)
 
     def target(self, t: int) -> Array:
         """y as the solver sees it."""
-        mean = self.summary[self.data.features + t, MEAN] if self.intercept else np.float64(0)
-        return (self.data.Y[self._kept, t] - mean) * self.roots
+        mean, rest = self.summary[self.data.features + t, [MEAN, MEAN_REST]] * self.intercept
+        return (self.data.Y[self._kept, t] - mean - rest) * self.roots
 
     def scan(self, residuals: Array, products: Array, job: Job) -> None:
         """Set `products` to X'r for up to BATCH residuals."""

@@ -4,13 +4,14 @@ A feature outside the set is at 0. If its correlation with the residual is withi
 to the duality gap, so a set that leaves no violator outside has the gap of the whole problem.
 """
 
+import contextlib
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._kernels.control import MODELS_FITTED
-from .._kernels.scan import BATCH, screen
+from .._kernels.scan import BATCH, NARROW, screen
 from .._kernels.solver.path import ALPHA, EXTRAS, GAP, ITERATIONS, OVERWHELMING, STATUS
 from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import ITERATION_LIMIT, UNRESOLVED
@@ -57,12 +58,13 @@ class WorkingSetSolver:
 
         def solve_target(t: int) -> Models:
             own_start = None if start is None else start[t]
-            try:
-                search = _Search(self, first_target + t, l1_ratio, inner)
-                models = search.path(alphas[t], relative, own_start)
-            except _OutgrownError:
+            models = None
+            with contextlib.suppress(_OutgrownError):
+                models = _Search(self, first_target + t, l1_ratio, inner).path(alphas[t], relative, own_start)
+            if models is None:
                 self._on_moments.options = self.options
-                return self._on_moments.solve(first_target + t, alphas[t : t + 1], relative, l1_ratio, own_start, inner)
+                own_starts = None if start is None else start[t : t + 1]
+                return self._on_moments.solve(first_target + t, alphas[t : t + 1], relative, l1_ratio, own_starts, inner)
             if np.any(models.extras[:, STATUS] == UNRESOLVED):
                 rows = np.hstack([models.coef.toarray(), models.extras])[None]
                 resolve(self.sample, first_target + t, rows, l1_ratio, self.options, inner)
@@ -80,15 +82,18 @@ class _Search:
         self.max_iter, self.tol = solver.options.max_iter, solver.options.tol
         self.set = Subproblem(self.survey, target, l1_ratio, solver.options)
         self.most = self.set.usual_size if solver.may_use_moments else np.inf
-        l1, self.l2, lower, upper = penalty_terms(self.survey.summary, target, l1_ratio, solver.options)
+        l1, l2, lower, upper = penalty_terms(self.survey.summary, target, l1_ratio, solver.options)
         self.movable = lower < upper
         # These can be non-zero at any alpha, or cannot be checked accurately from outside.
         self.forced = (self.movable & ((l1 == 0) | self.survey.nearly_full)) | (lower > 0) | (upper < 0)
-        is_plain = np.where(self.movable, (self.l2 > 0) & np.isinf(lower) & np.isinf(upper), lower == 0).all()
+        is_plain = np.where(self.movable, (l2 > 0) & np.isinf(lower) & np.isinf(upper), lower == 0).all()
         self.is_wide_ridge = l1_ratio == 0 and is_plain and self.survey.data.is_dense and self.movable.sum() > max(self.set.usual_size, 2 * len(self.set.y))
+        self.l2 = l2.copy() if self.is_wide_ridge else np.empty(0)
+        if self.is_wide_ridge:  # the top of its grid needs only the feature that would be the first to enter
+            self.forced, l1 = np.zeros(len(l1), bool), l2
         inverse = (self.movable & ~self.forced) / np.maximum(l1, 1e-300)
         self.gates = np.array([inverse * (upper > 0), inverse * (lower < 0), np.ones(len(l1))])
-        self.products, self._padded_urges = aligned_array((BATCH, padded_size(len(l1)))), np.zeros(padded_size(len(l1)))
+        self.products, self._padded_urges = aligned_array((NARROW + 1, padded_size(len(l1)))), np.zeros(padded_size(len(l1)))
         self.urges = self._padded_urges[: len(l1)]
         self.rows = np.zeros((0, EXTRAS))  # the last finished models, and then those being worked on
 
@@ -97,6 +102,8 @@ class _Search:
         if residuals is None:
             self.products[0, : len(self.urges)] = self.survey.first_products
         else:
+            if len(residuals) > NARROW and len(self.products) < BATCH:
+                self.products = aligned_array((BATCH, self.products.shape[1]))
             self.survey.scan(residuals, self.products, self.job)
         return screen(self.products, self.gates, 1 / np.maximum(alphas, 1e-300), self._padded_urges)
 
@@ -166,6 +173,7 @@ class _Search:
             features = np.flatnonzero(self.movable)
             if alphas[-1] > 0 and (models := solve_wide_ridge(self.survey, self.target, features, self.l2, alphas, self.tol, self.job)):
                 return models
+            self.forced = self.movable
             self._begin(alphas[0], False, start)
         # From far above its alpha, a model is reached sooner in steps, which are then left out.
         height = self.urges.max() if start is None and not relative and alphas[0] > 0 and self.survey.data.is_dense else 0.0

@@ -14,12 +14,12 @@ from .penalty import firmness
 from .workspace import CORRELATION, DIAGONAL, FACE, NORM, PIVOT_INVERSE, SPARE, Work
 
 _SMALL_PIVOT = 1e-6
-_NULL, _CLEAR = 1e-13, 1e-10  # eigenvalues of the correlation matrix: lost in rounding, and well above it
-_WILD = 1e-9  # a rounding error in P this large beside y'y means that huge coefficients cancel
+# Eigenvalues of the correlation matrix: lost in rounding, masked by the damping, and well clear of both.
+_NULL, _MASKED, _CLEAR = 1e-13, 1e-11, 1e-10
 
 
 @inline
-def is_resolved(design: Any, work: Work, noise: float) -> bool:
+def is_resolved(design: Any, work: Work) -> bool:
     table, notes = work.table, work.notes[0]
     for j in range(0, notes.features, LANES):
         store(table, (SPARE, j), firmness(table, j, root(notes.target_squares)))
@@ -44,7 +44,7 @@ def is_resolved(design: Any, work: Work, noise: float) -> bool:
                 for i in range(last + 1):
                     length += table[SPARE, i] * table[SPARE, i] * table[DIAGONAL, work.lists[FACE, i]]
                 eigenvalue = 1 / length - notes.damping
-                notes.singular |= eigenvalue < _NULL
+                notes.singular |= eigenvalue < _MASKED
                 notes.blurred |= _NULL <= eigenvalue < _CLEAR
     # Exact dependence leaves a clear space above the null eigenvalues. A spectrum that fades out does not.
-    return not (notes.singular and (notes.blurred or noise > _WILD * notes.target_squares))
+    return not (notes.singular and notes.blurred)

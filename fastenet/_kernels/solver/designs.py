@@ -176,7 +176,7 @@ class Sizes(NamedTuple):
 
 @inline
 def _capacity_beside(rows: int) -> int:
-    return larger(512, rows + rows // 4 + 40)  # a lasso's support is at most the rows
+    return larger(320, rows + rows // 4 + 40)  # a lasso's support is at most the rows
 
 
 def _gram_sizes(design: Gram) -> Sizes:

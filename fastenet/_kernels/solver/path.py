@@ -92,7 +92,7 @@ def solve_path(
         if stopped(work.control):
             return INTERRUPTED
         set_alpha(work, models[row, ALPHA] if row >= first else OVERWHELMING)
-        objective, gap, iterations, status = solve(design, work, options)
+        objective, gap, iterations, status = solve(design, work, options, options.aim if row >= first else 0.0)
         if row < first:
             top = _largest_useful_alpha(work, l1_ratio) if relative else 1.0
             continue

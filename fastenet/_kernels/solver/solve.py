@@ -20,6 +20,7 @@ CONVERGED, ITERATION_LIMIT, UNRESOLVED, BAD_INPUT, INTERRUPTED = range(5)
 _FEW_ENTRANTS = 32
 _MAX_STALLS = 12
 _MAX_ROUNDING = 2e-12
+_HIGHEST_FLOOR = 1e-10  # of y'y
 
 
 @inline
@@ -106,7 +107,7 @@ def _sweep_while_quick(design: Any, work: Work, active: int, target: float, limi
 
 
 @kernel
-def solve(design: Any, work: Work, options: Options) -> tuple[float, float, int, int]:
+def solve(design: Any, work: Work, options: Options, aim: float) -> tuple[float, float, int, int]:
     """Improve table[COEF] until the gap is small. Returns the objective, the relative gap, the iterations and a status."""
     notes = work.notes[0]
     iterations = stalls = rounds = 0
@@ -120,7 +121,7 @@ def solve(design: Any, work: Work, options: Options) -> tuple[float, float, int,
         gap = smaller(plain_gap, scaled_gap)
         if not objective + noise < np.inf:
             return np.nan, np.nan, iterations, BAD_INPUT
-        allowed = larger(options.aim * objective - noise, noise)
+        allowed = larger(aim * objective - noise, noise)
         if gap <= allowed or gap == 0:
             if refresh or gap + drift <= allowed:
                 noise = noise if refresh else drift
@@ -162,7 +163,9 @@ def solve(design: Any, work: Work, options: Options) -> tuple[float, float, int,
             patience = 20 * (rounds + (1 << stalls))
             iterations += newton(design, work, active, target, patience, options.max_iter - iterations)
 
-    if status == CONVERGED and notes.unpenalised and not is_resolved(design, work, noise):
+    if status == CONVERGED and notes.unpenalised and not is_resolved(design, work):
         return objective, 1.0, iterations, UNRESOLVED
+    if status == CONVERGED and noise > larger(larger(options.tol, 1e-8) * objective, _HIGHEST_FLOOR * notes.target_squares):
+        status = UNRESOLVED  # huge coefficients cancel
     gap = smaller((larger(gap, 0.0) + noise) / objective, 1.0) if noise > 0 else 0.0
     return objective, gap, iterations, status
