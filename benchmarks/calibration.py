@@ -46,9 +46,7 @@ def stored(seed: int) -> dict[str, dict[str, Any]]:
 
 def _save(name: str, record: dict[str, Any], seed: int) -> None:
     records = stored(seed) | {name: record}
-    lines = [
-        f'"{key}":{json.dumps(records[key], separators=(",", ":"))}' for key in WORKLOADS if key in records
-    ]
+    lines = [f'"{key}":{json.dumps(records[key], separators=(",", ":"))}' for key in WORKLOADS if key in records]
     _file(seed).parent.mkdir(exist_ok=True)
     _file(seed).write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
@@ -58,9 +56,7 @@ def is_pending(entry: Entry | None, all_peers: bool) -> bool:
 
 
 def _fastest_peer(record: dict[str, Any]) -> float:
-    return min(
-        (record[peer].get("seconds", np.inf) for peer in record.keys() - {"best", OURS}), default=np.inf
-    )
+    return min((record[peer].get("seconds", np.inf) for peer in record.keys() - {"best", OURS}), default=np.inf)
 
 
 def skip_reason(record: dict[str, Any], solver: str, all_peers: bool = False) -> str | None:
@@ -81,9 +77,7 @@ def _serve(pipe: Connection, solver: str, problem: Problem) -> None:
             continue
         task, tol = pipe.recv()
         if task == "paths":
-            answers = [
-                (m, SOLVERS[solver].prepare("path", m, tol)()) for _, m in judge.judged_models(problem)
-            ]
+            answers = [(m, SOLVERS[solver].prepare("path", m, tol)()) for _, m in judge.judged_models(problem)]
             pipe.send((np.concatenate([judge.objectives(*pair) for pair in answers]), 0.0))
             continue
         run = SOLVERS[solver].prepare(task, problem, tol)
@@ -100,9 +94,7 @@ class _Worker:
 
     def __init__(self, solver: str, problem: Problem) -> None:
         self.pipe, child = multiprocessing.Pipe()
-        self.process = multiprocessing.get_context("fork").Process(
-            target=_serve, args=(child, solver, problem)
-        )
+        self.process = multiprocessing.get_context("fork").Process(target=_serve, args=(child, solver, problem))
         self.process.start()
         child.close()
 
@@ -174,11 +166,7 @@ def _calibrate(solver: str, task: str, problem: Problem, best: np.ndarray, faste
         return {"skip": "slow" if limit < TIME_LIMIT else "timed out"}
     except EOFError:
         return {"skip": "failed"}
-    return (
-        {"tol": float(f"{tol:.3g}"), "seconds": float(f"{seconds[tol]:.2g}")}
-        if tol
-        else {"skip": "inaccurate"}
-    )
+    return {"tol": float(f"{tol:.3g}"), "seconds": float(f"{seconds[tol]:.2g}")} if tol else {"skip": "inaccurate"}
 
 
 def warm_up(solver: str, task: str, problem: Problem) -> None:

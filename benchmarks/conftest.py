@@ -52,9 +52,7 @@ def calibrated(request: pytest.FixtureRequest) -> dict[str, dict[str, Any]]:
             name, solver = item.callspec.params["workload"], item.callspec.params["contender"]
             if option.seed and not option.all_peers and calibration.skip_reason(usual.get(name, {}), solver):
                 continue
-            if option.recalibrate or calibration.is_pending(
-                records.get(name, {}).get(solver), option.all_peers
-            ):
+            if option.recalibrate or calibration.is_pending(records.get(name, {}).get(solver), option.all_peers):
                 wanted[name].append(solver)
     if wanted:
         flags = ["--all-peers"] * option.all_peers + ["--again"] * option.recalibrate

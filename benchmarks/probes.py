@@ -30,9 +30,7 @@ def stream(solver: str) -> dict[str, float]:
         if solver == "fastenet":
             from fastenet import Moments, fit_cv
 
-            return fit_cv(
-                [Moments.from_chunks(chunks(rows // STREAM_FOLDS)) for _ in range(STREAM_FOLDS)]
-            ).coef
+            return fit_cv([Moments.from_chunks(chunks(rows // STREAM_FOLDS)) for _ in range(STREAM_FOLDS)]).coef
         from sklearn.linear_model import SGDRegressor
 
         model = SGDRegressor()

@@ -50,9 +50,7 @@ def _figure(value: float) -> str:
 def merge_with_last(rows: dict[str, Row], seed: int) -> dict[str, Row]:
     """Fill in what this run did not measure from earlier runs on the same data, and remember the result."""
     file = LOCAL / f"last-{seed}.json"
-    merged = (
-        {fields["name"]: Row(**fields) for fields in json.loads(file.read_text())} if file.exists() else {}
-    )
+    merged = {fields["name"]: Row(**fields) for fields in json.loads(file.read_text())} if file.exists() else {}
     for name, row in rows.items():
         row.values = merged.get(name, row).values | row.values
         merged[name] = row

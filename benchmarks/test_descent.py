@@ -30,9 +30,7 @@ def problem_for(n, p, order, seed):
     return Problem(np.asarray(X, order=order), y, np.array([0.3]), 1 / 3)
 
 
-@pytest.mark.parametrize(
-    ("case", "contender"), [(case, contender) for case in CASES for contender in MODULES]
-)
+@pytest.mark.parametrize(("case", "contender"), [(case, contender) for case in CASES for contender in MODULES])
 def test_descent(case, contender, row, pytestconfig):
     n, p, order, steps, target = CASES[case]
     recorder = row(case, contender, target)

@@ -46,9 +46,7 @@ def test_embed_warm_start(contender, row):
 
 
 @against("import sklearn")
-@pytest.mark.parametrize(
-    ("call", "code", "allowed"), [("descent", DESCENT, 4), ("fit", FIT, 15)], ids=["gd", "fit"]
-)
+@pytest.mark.parametrize(("call", "code", "allowed"), [("descent", DESCENT, 4), ("fit", FIT, 15)], ids=["gd", "fit"])
 def test_embed_empty_cache(call, code, allowed, contender, row, tmp_path):
     run = partial(python, "-c", code if contender == OURS else SKLEARN, NUMBA_CACHE_DIR=str(tmp_path))
     row(f"embed-empty-cache-first-{call}", contender, 1 / allowed).time(run, once=contender == OURS)
@@ -70,9 +68,7 @@ def test_embed_njit(contender, row, pytestconfig):
             result = fastenet.fit(X, y, alpha, l1_ratio)
         return result.coef, result.intercept
 
-    recorder.time(
-        lambda: judge.Answer(*repeat(problem.X, problem.y, problem.alpha, problem.l1_ratio)), check=check
-    )
+    recorder.time(lambda: judge.Answer(*repeat(problem.X, problem.y, problem.alpha, problem.l1_ratio)), check=check)
     recorder.values[OURS] /= calls
 
 
@@ -81,9 +77,7 @@ def test_embed_stream(contender, row):
     recorder, measured = row("embed-stream-20000000x50", contender, 2), probe("stream", contender)
     recorder.values[contender] = measured["seconds"]
     if contender == OURS:
-        row("embed-stream-peak-memory", OURS, 1, unit="B").values.update(
-            {OURS: measured["peak"], "limit": 500e6}
-        )
+        row("embed-stream-peak-memory", OURS, 1, unit="B").values.update({OURS: measured["peak"], "limit": 500e6})
 
 
 @against("X.T @ X")
@@ -119,9 +113,7 @@ def test_embed_estimator(n, p, contender, row):
     bare = min(clock.timed(function)[1] for _ in range(200))
     recorder = row(f"embed-estimator-{n}x{p}", contender, bare / (bare + max(100e-6, 0.05 * bare)))
     recorder.values["fit()"] = bare
-    recorder.time(
-        partial(model.fit, X, y), check=lambda _: np.testing.assert_allclose(model.coef_, function().coef)
-    )
+    recorder.time(partial(model.fit, X, y), check=lambda _: np.testing.assert_allclose(model.coef_, function().coef))
 
 
 @pytest.mark.parametrize("contender", [OURS])

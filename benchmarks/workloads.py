@@ -109,9 +109,7 @@ WORKLOADS |= {
     "many-targets-2000x1000x100": Workload("targets", _targets, 0.5, 5),
     "many-targets-cv-estimator": Workload("targets_cv", _targets, 0.5, 30, None, ("sklearn-loop",), _SUBSET),
     "many-targets-cv-shared": Workload("targets_cv", _targets, 0.5, 5, None, ("sklearn-gram",), _SUBSET),
-    "many-resamples-200x2000x100": Workload(
-        "resamples", _dense(2000, 100, 0.5), 0.5, 10, _bootstraps, note=_OWN_ROWS
-    ),
+    "many-resamples-200x2000x100": Workload("resamples", _dense(2000, 100, 0.5), 0.5, 10, _bootstraps, note=_OWN_ROWS),
 }
 
 

@@ -26,11 +26,34 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 # The estimators are left out, so that `import *` works without scikit-learn.
 __all__ = [
-    "BatchResult", "CVResult", "CompiledFit", "CompiledPath", "ConvergenceWarning", "DivergenceError", "FitResult", "GridEdgeWarning", "GroupResult",
-    "Moments", "NotNumericError", "PathResult", "ResampleResult", "RollingResult", "TooLargeError",
-    "elastic_net_gradient_descent", "fit", "fit_batch", "fit_cv", "fit_groups", "fit_path", "fit_resamples",
-    "fit_rolling", "hybrid_gradient_descent", "precompile", "reference", "route_costs",
-]  # fmt: skip
+    "BatchResult",
+    "CVResult",
+    "CompiledFit",
+    "CompiledPath",
+    "ConvergenceWarning",
+    "DivergenceError",
+    "FitResult",
+    "GridEdgeWarning",
+    "GroupResult",
+    "Moments",
+    "NotNumericError",
+    "PathResult",
+    "ResampleResult",
+    "RollingResult",
+    "TooLargeError",
+    "elastic_net_gradient_descent",
+    "fit",
+    "fit_batch",
+    "fit_cv",
+    "fit_groups",
+    "fit_path",
+    "fit_resamples",
+    "fit_rolling",
+    "hybrid_gradient_descent",
+    "precompile",
+    "reference",
+    "route_costs",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,9 +8,14 @@ __all__ = ["elastic_net_gradient_descent"]
 
 
 def elastic_net_gradient_descent(
-    X: Any, y: Any, alpha1: float = 0.1, alpha2: float = 0.1, learning_rate: float = 0.01, max_iter: int = 1000,
+    X: Any,
+    y: Any,
+    alpha1: float = 0.1,
+    alpha2: float = 0.1,
+    learning_rate: float = 0.01,
+    max_iter: int = 1000,
     tol: float = 1e-4,
-) -> tuple[np.ndarray[Any, Any], float]:  # fmt: skip
+) -> tuple[np.ndarray[Any, Any], float]:
     """As `fastenet.elastic_net_gradient_descent`, but with no checks of the input or for divergence."""
     X = np.asarray(X, dtype=np.float64)
     y = np.asarray(y, dtype=np.float64).ravel()

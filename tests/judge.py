@@ -72,7 +72,9 @@ class Judge:
         objective, size = self.objective(coef), np.linalg.norm(self.b) + self.norms @ np.abs(coef)
         raw_size = np.max(np.abs(self.y) + np.abs(self.X) @ np.abs(coef))
         excess = objective - self.best_objective(coef)
-        assert excess <= gap * objective + 1e-14 * size * np.sqrt(objective) + (1e-15 * raw_size) ** 2, "gap is no bound"
+        assert excess <= gap * objective + 1e-14 * size * np.sqrt(objective) + (1e-15 * raw_size) ** 2, (
+            "gap is no bound"
+        )
         assert gap <= tol or gap * objective <= 1e-11 * size**2, "converged above the rounding floor"
         best_intercept = self.share @ (self.y - self.X @ coef) if self.fit_intercept else 0.0
         assert abs(intercept - best_intercept) <= 1e-12 * raw_size

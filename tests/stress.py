@@ -42,7 +42,7 @@ def forced(route):
         if route != "chosen":
             stack.enter_context(mock.patch.object(routes, "route_costs", costs))
             stack.enter_context(mock.patch("fastenet._api.fit._TINY", 0))
-            stack.enter_context(mock.patch("fastenet._engine.working_set._FEWEST_CANDIDATES", 3))
+            stack.enter_context(mock.patch("fastenet._engine.search._FEWEST_CANDIDATES", 3))
         if route == "outgrown":
             stack.enter_context(mock.patch("fastenet._engine.subproblem._usual_size", lambda *_: 2))
         yield

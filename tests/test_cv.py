@@ -44,8 +44,12 @@ def test_each_fold_is_a_fit_on_its_training_rows_alone(route, cv, convert):
     result = fit_cv(convert(X), y, [0.1, 1.0, 0.5], cv=cv, groups=groups, sample_weight=weights, **options)
     total, uses = np.zeros(400), np.zeros(400)
     for fold, (train, test) in enumerate(cv if isinstance(cv, list) else cv.split(X, y, groups)):
-        predictions = fit_path(X[train], y[train], result.alphas, sample_weight=weights[train], **options).predict(X[test])
-        assert_allclose(result.mse[:, fold], np.average((predictions - y[test, None]) ** 2, 0, weights[test]), rtol=1e-6)
+        predictions = fit_path(X[train], y[train], result.alphas, sample_weight=weights[train], **options).predict(
+            X[test]
+        )
+        assert_allclose(
+            result.mse[:, fold], np.average((predictions - y[test, None]) ** 2, 0, weights[test]), rtol=1e-6
+        )
         total[test] += predictions[:, list(result.alphas).index(result.alpha)]
         uses[test] += 1
     assert_allclose(result.oof_predictions, total / np.where(uses, uses, np.nan), atol=1e-5)
@@ -62,7 +66,9 @@ def test_one_standard_error_rule(problem):
     result = fit_cv(*problem, rule="1se")
     mean, best = result.mse.mean(axis=1), result.mse.mean(axis=1).argmin()
     limit = mean[best] + result.mse[best].std(ddof=1) / np.sqrt(5)
-    assert result.alpha == result.alpha_1se == result.alphas[mean <= limit].max() > result.alpha_min == result.alphas[best]
+    assert (
+        result.alpha == result.alpha_1se == result.alphas[mean <= limit].max() > result.alpha_min == result.alphas[best]
+    )
     assert_allclose(result.coef, fit(*problem, result.alpha).coef, atol=1e-4)
 
 
@@ -87,7 +93,7 @@ def test_leave_one_out():
 def test_an_error_that_is_still_falling_is_reported(problem):
     X, y = problem
     X[:, 0] *= 1000
-    with pytest.warns(fastenet.GridEdgeWarning, match="standardize.*eps"):
+    with pytest.warns(fastenet.GridEdgeWarning, match=r"standardize.*eps"):
         assert fit_cv(X, y).at_grid_edge
     assert not fit_cv(X, y, standardize=True).at_grid_edge
 

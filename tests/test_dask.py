@@ -92,9 +92,12 @@ def test_workers_do_not_oversubscribe(client):
 
 def test_refusals():
     never = da.from_delayed(dask.delayed(pytest.fail)("computed"), (10, 50_000), float)
-    with pytest.raises(ValueError, match="limit .* is 10,000"):
+    with pytest.raises(ValueError, match=r"limit .* is 10,000"):
         fit(never, np.ones(10), 0.1)
     X, y = regression(40, 3)
     X[25, 1] = np.nan
-    with dask.config.set(scheduler="threads"), pytest.raises(ValueError, match="Partition 2: X has NaN.* row 5, column 1"):
+    with (
+        dask.config.set(scheduler="threads"),
+        pytest.raises(ValueError, match=r"Partition 2: X has NaN.* row 5, column 1"),
+    ):
         fit(da.from_array(X, 10), y, 0.1)

@@ -86,7 +86,9 @@ def test_descent_walks_down_the_objective_of_fit(problem):
     assert_allclose(weights, fastenet.fit(*problem, 0.5, 0.0, tol=1e-12).coef, atol=1e-6)
 
 
-@pytest.mark.parametrize("bad", [{"alpha1": -1}, {"alpha2": np.nan}, {"learning_rate": 0}, {"max_iter": -1}, {"tol": -1}])
+@pytest.mark.parametrize(
+    "bad", [{"alpha1": -1}, {"alpha2": np.nan}, {"learning_rate": 0}, {"max_iter": -1}, {"tol": -1}]
+)
 def test_bad_settings(problem, bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         descend(*problem, **bad)

@@ -48,7 +48,9 @@ def test_every_parameter_is_accepted(name):
 def test_attributes_match(name, parameters, targets):
     X, y = regression(80, 6, targets=targets)
     ours, theirs = (
-        getattr(module, name)(tol=1e-12, max_iter=10**6, **parameters).fit(named(X), y, sample_weight=1 + np.arange(80) % 3)
+        getattr(module, name)(tol=1e-12, max_iter=10**6, **parameters).fit(
+            named(X), y, sample_weight=1 + np.arange(80) % 3
+        )
         for module in (fastenet, linear_model)
     )
     fitted = {key for key in vars(theirs) if key.endswith("_")}
@@ -69,7 +71,11 @@ def test_scikit_learns_tol_is_no_less_accurate():
 
 
 def test_path_and_warm_start(problem):
-    for ours, theirs in zip(fastenet.Lasso.path(*problem, alphas=[0.1, 1], tol=1e-12), linear_model.lasso_path(*problem, alphas=[0.1, 1], tol=1e-12), strict=True):
+    for ours, theirs in zip(
+        fastenet.Lasso.path(*problem, alphas=[0.1, 1], tol=1e-12),
+        linear_model.lasso_path(*problem, alphas=[0.1, 1], tol=1e-12),
+        strict=True,
+    ):
         assert_allclose(ours, theirs, atol=1e-6)
     model = fastenet.Lasso(0.1, warm_start=True)
     assert model.fit(*problem).n_iter_ > model.fit(*problem).n_iter_
@@ -83,7 +89,9 @@ def test_meta_estimators(problem):
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
     for name in ("Lasso", "ElasticNet"):
         settings = {"alpha": 0.3} | ({"l1_ratio": 1.0} if name == "ElasticNet" else {})
-        ours, theirs = (SelectFromModel(clone(getattr(m, name)(**settings))).fit(X, y) for m in (fastenet, linear_model))
+        ours, theirs = (
+            SelectFromModel(clone(getattr(m, name)(**settings))).fit(X, y) for m in (fastenet, linear_model)
+        )
         assert_array_equal(ours.get_support(), theirs.get_support())
 
 

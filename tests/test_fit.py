@@ -27,7 +27,10 @@ def assert_same_model(a, b, atol=1e-6):
 @pytest.mark.parametrize("shape", [(200, 20), (30, 90)])
 def test_scikit_learn_agrees_and_has_the_same_zeros(route, shape, l1_ratio):
     X, y = regression(*shape)
-    ours, theirs = fit(X, y, 0.2, l1_ratio, tol=1e-12), ElasticNet(0.2, l1_ratio=l1_ratio, tol=1e-13, max_iter=10**6).fit(X, y)
+    ours, theirs = (
+        fit(X, y, 0.2, l1_ratio, tol=1e-12),
+        ElasticNet(0.2, l1_ratio=l1_ratio, tol=1e-13, max_iter=10**6).fit(X, y),
+    )
     assert ours.route == route
     assert_allclose(np.append(ours.coef, ours.intercept), np.append(theirs.coef_, theirs.intercept_), atol=1e-6)
     assert_array_equal(ours.coef == 0, theirs.coef_ == 0)
@@ -55,7 +58,9 @@ def test_all_options_together_against_a_convex_solver(route, fit_intercept, conv
     scaled = cp.multiply(np.sqrt(np.diag(np.cov(X.T, aweights=weights, ddof=0))), w)
     loss = weights @ cp.square(y - X @ w - b * fit_intercept) / 2 / weights.sum()
     objective = loss + 0.3 * f @ (0.7 * cp.abs(scaled) + 0.15 * cp.square(scaled))
-    best = cp.Problem(cp.Minimize(objective), [w >= lower.clip(-1e3), w <= upper.clip(max=1e3), w[3] == 0]).solve("CLARABEL")
+    best = cp.Problem(cp.Minimize(objective), [w >= lower.clip(-1e3), w <= upper.clip(max=1e3), w[3] == 0]).solve(
+        "CLARABEL"
+    )
     assert result.objective == pytest.approx(best, rel=1e-6)
     assert_allclose(result.coef, w.value, atol=1e-4)
 

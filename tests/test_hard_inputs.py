@@ -265,7 +265,13 @@ def test_bad_penalties_folds_and_windows(problem):
 
 @pytest.mark.parametrize(
     ("name", "field", "value"),
-    [("csr", "indices", 9), ("csc", "indices", -1), ("csr", "indptr", 10**6), ("coo", "row", 120), ("bsr", "indices", 99)],
+    [
+        ("csr", "indices", 9),
+        ("csc", "indices", -1),
+        ("csr", "indptr", 10**6),
+        ("coo", "row", 120),
+        ("bsr", "indices", 99),
+    ],
 )
 def test_malformed_sparse_structure(problem, name, field, value):
     X = getattr(sparse, f"{name}_array")(problem[0])

@@ -29,13 +29,21 @@ FIRST_CALL = "import fastenet; print(round(fastenet.elastic_net_gradient_descent
 def threaded_work(seed):
     tall, wide = regression(20_000, 30, seed), regression(80, 10_000, seed)
     descent = fastenet.elastic_net_gradient_descent(*wide, learning_rate=1e-5, max_iter=20, n_jobs=2)[0]
-    return np.concatenate([fastenet.fit(*tall, 0.1, n_jobs=2).coef, fastenet.fit_cv(*wide, [0.5], n_jobs=2).coef, descent])
+    return np.concatenate(
+        [fastenet.fit(*tall, 0.1, n_jobs=2).coef, fastenet.fit_cv(*wide, [0.5], n_jobs=2).coef, descent]
+    )
 
 
 def test_many_threads_at_once_and_settings_left_as_found():
     def settings():
         pools = [pool["num_threads"] for pool in threadpool_info()]
-        return pools, numba.config.THREADING_LAYER, list(warnings.filters), np.random.get_state()[1].tolist(), np.geterr()
+        return (
+            pools,
+            numba.config.THREADING_LAYER,
+            list(warnings.filters),
+            np.random.get_state()[1].tolist(),
+            np.geterr(),
+        )
 
     expected, before = [threaded_work(seed) for seed in range(2)], settings()
     with ThreadPoolExecutor(8) as threads:
@@ -147,27 +155,27 @@ def test_processes_share_an_empty_cache_and_an_edit_invalidates_it(installed):
 def test_no_writable_cache(installed):
     blocked = installed / "fastenet/_kernels/__pycache__"
     blocked.touch()  # a file in the way stops even root
-    assert run_python(FIRST_CALL, installed, NUMBA_CACHE_DIR=None, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == "0.2479"
+    assert (
+        run_python(FIRST_CALL, installed, NUMBA_CACHE_DIR=None, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
+        == "0.2479"
+    )
     assert not list(installed.rglob("*.nbc"))
 
 
 def test_precompile_leaves_no_kernel_out():
     code = """
-        import gc, fastenet
+        import warnings, fastenet
         from fastenet._kernels.cache import KernelCache
-        fastenet.precompile()
-        from fastenet._kernels import cache
-        cache.announce_compilation = lambda: print("compiled")
-        import warnings; warnings.simplefilter("ignore")
-        from numba.core.dispatcher import Dispatcher
-        kernels = [k for k in gc.get_objects() if type(k).__name__ == "CPUDispatcher" and isinstance(k._cache, KernelCache)]
-        before = [len(k.overloads) for k in kernels]
         from tests.stress import run_case
+        warnings.simplefilter("ignore")
+        fastenet.precompile()
+        load = KernelCache.load_overload
+        KernelCache.load_overload = lambda self, *arguments: print(self.name) or load(self, *arguments)
         for seed in range(300):
             run_case(seed)
-        print([k.__name__ for k, count in zip(kernels, before) if len(k.overloads) > count > 0], "done")
+        print("done")
     """
-    assert run_python(code) == "[] done"
+    assert run_python(code) == "done"
 
 
 def test_memory_is_flat_over_many_calls(problem):

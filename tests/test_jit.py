@@ -20,7 +20,9 @@ def compiled_descent(X, y, rate):
 
 
 @pytest.mark.parametrize("shape", [(100, 10), (20, 300)])
-@pytest.mark.parametrize("convert", [np.array, lambda X: np.asfortranarray(X, np.float32), lambda X: X.astype(int)[:, ::2]])
+@pytest.mark.parametrize(
+    "convert", [np.array, lambda X: np.asfortranarray(X, np.float32), lambda X: X.astype(int)[:, ::2]]
+)
 def test_the_same_answers(shape, convert):
     X, y = regression(*shape)
     X = convert(X)
@@ -63,13 +65,18 @@ def test_prange_and_bad_input(problem):
     for bad in (compiled_fit(X, y[:-1], 0.1), compiled_fit(X, y, -1.0), compiled_fit(X[:0], y[:0], 0.1)):
         assert np.isnan(bad.coef).all()
         assert (bad.converged, bad.status) == (False, 3)
-    for weights, _ in (compiled_descent(X, y, 10.0), compiled_descent(Xs[3], y, 0.01), compiled_descent(X, y[1:], 0.01)):
+    for weights, _ in (
+        compiled_descent(X, y, 10.0),
+        compiled_descent(Xs[3], y, 0.01),
+        compiled_descent(X, y[1:], 0.01),
+    ):
         assert np.isnan(weights).all()
 
 
 def test_a_users_cached_function_loads_and_is_recompiled_after_an_upgrade(tmp_path):
     (tmp_path / "mine.py").write_text(
-        "import fastenet, numba\n@numba.njit(cache=True)\ndef slope(X, y):\n    return fastenet.fit(X, y, 0.0).coef[0]\n"
+        "import fastenet, numba\n@numba.njit(cache=True)\n"
+        "def slope(X, y):\n    return fastenet.fit(X, y, 0.0).coef[0]\n"
     )
     code = """
         import numpy as np, mine
@@ -77,5 +84,7 @@ def test_a_users_cached_function_loads_and_is_recompiled_after_an_upgrade(tmp_pa
         {upgrade}
         print(round(mine.slope(np.arange(4.0)[:, None], 3 * np.arange(4.0)), 6), len(mine.slope.stats.cache_hits))
     """
-    outputs = [run_python(code.format(upgrade=line), tmp_path) for line in ("", "", "linking._version = lambda: b'new'")]
+    outputs = [
+        run_python(code.format(upgrade=line), tmp_path) for line in ("", "", "linking._version = lambda: b'new'")
+    ]
     assert outputs == ["3.0 0", "3.0 1", "3.0 0"]

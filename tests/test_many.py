@@ -83,7 +83,7 @@ def test_one_hard_problem_costs_one_warning():
 @pytest.mark.parametrize("stack", [list, np.array])
 def test_a_bad_problem_is_named(stack):
     Xs, ys = batch([(10, 3)] * 4)
-    with pytest.raises(ValueError, match="Problem 1.*sample_weight"):
+    with pytest.raises(ValueError, match=r"Problem 1.*sample_weight"):
         fit_batch(stack(Xs), stack(ys), 0.1, sample_weight=np.ones((4, 10)) * [[1], [0], [1], [1]])
     Xs[2][7, 1] = np.inf
     with pytest.raises(ValueError, match="Problem 2: X has infinity at row 7, column 1"):
@@ -180,7 +180,8 @@ def test_resamples(route, method):
 def test_resamples_depend_on_the_seed_and_not_on_n_jobs(shape):
     X, y = regression(*shape)
     one, two, other = (
-        fit_resamples(X, y, alphas=4, n_resamples=16, random_state=seed, n_jobs=jobs) for seed, jobs in ((1, 1), (1, 2), (2, 2))
+        fit_resamples(X, y, alphas=4, n_resamples=16, random_state=seed, n_jobs=jobs)
+        for seed, jobs in ((1, 1), (1, 2), (2, 2))
     )
     assert_array_equal(one.selection_frequency, (two.coef != 0).mean(axis=0))
     assert_array_equal(one.coef, two.coef)

@@ -50,7 +50,11 @@ def test_moments_give_the_same_fit_path_and_cv(problem, options):
 
 def test_merging_checks_columns(problem):
     X, y = named(problem[0]), problem[1]
-    for other, cause in ((X.rename(columns={"c2": "z"}), "'z'"), (X.iloc[:, ::-1], "order"), (problem[0][:, 1:], "9 and 8")):
+    for other, cause in (
+        (X.rename(columns={"c2": "z"}), "'z'"),
+        (X.iloc[:, ::-1], "order"),
+        (problem[0][:, 1:], "9 and 8"),
+    ):
         with pytest.raises(ValueError, match=cause):
             Moments.from_data(X, y) + Moments.from_data(other, y)
 

@@ -19,10 +19,16 @@ AWKWARD = ["<script>alert(1)</script>", r"$\bad{$", "_hidden", "a&b"]
 
 def every_result(X, y):
     return [
-        fit(X, y, 0.1), fit_path(X, y, 6), fit_cv(X, y, 6), fit_cv(X, y, 6, [0.5, 1.0]), fit_batch([X, X], [y, y], 0.1),
-        fit_groups(X, y, np.arange(len(y)) % 2, 0.1), fit_rolling(X, y, 40, 0.1), fit_resamples(X, y, 0.1, n_resamples=3),
+        fit(X, y, 0.1),
+        fit_path(X, y, 6),
+        fit_cv(X, y, 6),
+        fit_cv(X, y, 6, [0.5, 1.0]),
+        fit_batch([X, X], [y, y], 0.1),
+        fit_groups(X, y, np.arange(len(y)) % 2, 0.1),
+        fit_rolling(X, y, 40, 0.1),
+        fit_resamples(X, y, 0.1, n_resamples=3),
         fit_resamples(X, y, alphas=4, n_resamples=3),
-    ]  # fmt: skip
+    ]
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -18,9 +18,7 @@ def path(problem: Problem, tol: float) -> Run:
     def run() -> Answer:
         mean = np.ravel(X.mean(axis=0))
         centring = {"X_offset": mean, "X_scale": np.ones_like(mean)} if sparse.issparse(X) else {}
-        coef = celer_path(X if centring else X - mean, y - y.mean(), "lasso", tol=tol, **centring, **options)[
-            1
-        ]
+        coef = celer_path(X if centring else X - mean, y - y.mean(), "lasso", tol=tol, **centring, **options)[1]
         return Answer(coef.T, y.mean() - mean @ coef)
 
     return run

@@ -14,9 +14,7 @@ DEFAULT_TOL = 1e-6
 def _call(function: str, problem: Problem, tol: float, *data: Any, **options: Any) -> Run:
     data = data or (problem.X, problem.y)
     penalty = {"alphas": problem.alphas} if function in ("fit_path", "fit_cv") else {"alpha": problem.alpha}
-    return partial(
-        getattr(fastenet, function), *data, **penalty, l1_ratio=problem.l1_ratio, tol=tol, **options
-    )
+    return partial(getattr(fastenet, function), *data, **penalty, l1_ratio=problem.l1_ratio, tol=tol, **options)
 
 
 fit = targets = partial(_call, "fit")

@@ -61,9 +61,7 @@ def path(problem: Problem, tol: float, gram: bool) -> Run:
 
 def cv(problem: Problem, tol: float, gram: bool, folds: int = FOLDS, n_jobs: int = 2) -> Run:
     X = column_major(problem.X)
-    model = ElasticNetCV(
-        alphas=problem.alphas, cv=folds, precompute=gram, n_jobs=n_jobs, **_options(problem, tol)
-    )
+    model = ElasticNetCV(alphas=problem.alphas, cv=folds, precompute=gram, n_jobs=n_jobs, **_options(problem, tol))
     return lambda: Answer(model.fit(X, problem.y).coef_, model.intercept_, model.alpha_)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.many import NO_SEEDS, Search, Task, choose_alphas, route_of, solve_sets
+from .._engine.many import NO_SEEDS, Task, Tuning, choose_alphas, route_of, solve_sets
 from .._engine.models import Models
 from .._engine.routes import gram_solve_seconds, moments_seconds
 from .._engine.sample import values_are_good
@@ -23,7 +23,7 @@ from .._inputs.options import (
     read_options,
     read_running,
     read_starts,
-)  # fmt: skip
+)
 from .._kernels.control import MODELS_FITTED
 from .._kernels.row_sets import RowSets, sort_rows
 from .._kernels.solver.path import ALPHA
@@ -42,27 +42,27 @@ class _Solved(NamedTuple):
 
 def _read_penalty(
     alpha: Any, search: tuple[Any, ...], axes: dict[str, int], targets: int, labels: Any = None
-) -> Search | Array:
+) -> Tuning | Array:
     """How to choose alpha, or its value for each problem and target."""
     if isinstance(alpha, str):
         read_choice(alpha, "alpha, if not a number,", ("cv",))
         alphas, eps, cv, rule = search
         grid, relative = read_grid(alphas, eps, targets)
-        return Search(-np.sort(-grid), relative, read_count(cv, "cv", 2), read_choice(rule, "rule", ("min", "1se")))
+        return Tuning(-np.sort(-grid), relative, read_count(cv, "cv", 2), read_choice(rule, "rule", ("min", "1se")))
     shape = tuple(axes.values())
     return np.broadcast_to(read_alpha(alpha, shape, labels, "group"), shape).reshape(-1, targets)
 
 
-def _solve(data: Data, sets: RowSets, penalty: Search | Array, task: Task, job: Job) -> _Solved:
-    if isinstance(penalty, Search):
+def _solve(data: Data, sets: RowSets, penalty: Tuning | Array, task: Task, job: Job) -> _Solved:
+    if isinstance(penalty, Tuning):
         alphas, falling, converged = choose_alphas(data, sets, penalty, task, job)
     else:
         alphas, falling, converged = penalty, np.zeros(penalty.shape, bool), True
     return _Solved(solve_sets(data, sets, alphas[..., None], task, job), falling, converged, route_of(data, sets, 1)[0])
 
 
-def _run(work: Callable[[], Any], rows: int, columns: Any, count: int, penalty: Search | Array, job: Job) -> Any:
-    each = 1 + penalty.grid.shape[1] * penalty.folds if isinstance(penalty, Search) else 1
+def _run(work: Callable[[], Any], rows: int, columns: Any, count: int, penalty: Tuning | Array, job: Job) -> Any:
+    each = 1 + penalty.grid.shape[1] * penalty.folds if isinstance(penalty, Tuning) else 1
     job.stage(MODELS_FITTED, count * columns.targets * each)
     solving = count * columns.targets * each * gram_solve_seconds(rows / count, columns.features)
     return job.run(work, solving + moments_seconds(rows, columns.features, columns.targets, None))
@@ -80,18 +80,35 @@ def _check_slab(slab: Slab, data: Data, names: Any, job: Job) -> None:
     if len(data.weights):
         if (bad := np.flatnonzero(~((data.weights >= 0) & (data.weights < np.inf)))).size:
             problem, row = locate(bad[0])
-            raise ValueError(f"{problem}sample_weight must be finite and not negative, but is {data.weights[bad[0]]} at row {row}.")
+            raise ValueError(
+                f"{problem}sample_weight must be finite and not negative, but is {data.weights[bad[0]]} at row {row}."
+            )
         if (empty := np.flatnonzero(np.add.reduceat(data.weights, slab.offsets[:-1]) == 0)).size:
             raise ValueError(f"Problem {slab.problems[empty[0]]}: sample_weight is zero for every row.")
 
 
 def fit_batch(
-    Xs: Any, ys: Any, alpha: Any, l1_ratio: float = 0.5, *, alphas: Any = 100, eps: float = 1e-3, cv: int = 5,
-    rule: str = "min", coef_init: Any = None, sample_weight: Any = None,
-    fit_intercept: bool = True, standardize: bool = False, penalty_factor: Any = None, bounds: Any = None,
-    positive: bool = False, tol: float = DEFAULT_TOL, max_iter: int = DEFAULT_MAX_ITER, n_jobs: int | None = None,
+    Xs: Any,
+    ys: Any,
+    alpha: Any,
+    l1_ratio: float = 0.5,
+    *,
+    alphas: Any = 100,
+    eps: float = 1e-3,
+    cv: int = 5,
+    rule: str = "min",
+    coef_init: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    bounds: Any = None,
+    positive: bool = False,
+    tol: float = DEFAULT_TOL,
+    max_iter: int = DEFAULT_MAX_ITER,
+    n_jobs: int | None = None,
     progress: bool | None = None,
-) -> BatchResult:  # fmt: skip
+) -> BatchResult:
     """A model for each problem (Xs[i], ys[i]). Xs is a 3-D array, or a list whose members may differ in shape.
 
     `alpha` is a number, one for each problem, or "cv", which chooses for each problem as `fit_cv` would from
@@ -120,7 +137,7 @@ def fit_batch(
             _solve(
                 data if len(pieces) == 1 else slab.load(),
                 RowSets(IN_ORDER, slab.offsets, NO_SEEDS, False),
-                penalty if isinstance(penalty, Search) else penalty[slab.problems],
+                penalty if isinstance(penalty, Tuning) else penalty[slab.problems],
                 task,
                 job,
             )
@@ -133,15 +150,24 @@ def fit_batch(
     names = first.feature_names
     if len(kinds) > 1:
         order = np.argsort(np.concatenate([slab.problems for slab, _, _ in pieces]))
-        models, falling = models.take((order[:, None] * first.targets + np.arange(first.targets)).ravel()), falling[order]
+        models, falling = (
+            models.take((order[:, None] * first.targets + np.arange(first.targets)).ravel()),
+            falling[order],
+        )
         if not shared:
             each = [own for slab, own, _ in pieces for _ in slab.problems]
             names = [each[i] for i in order] if any(each) else None
     check_convergence(models.extras, options, not all(part.folds_converged for part in solved))
     return wrap(
-        BatchResult, models, axes, first, feature_names=names, n_features=n_features, shared_columns=shared,
+        BatchResult,
+        models,
+        axes,
+        first,
+        feature_names=names,
+        n_features=n_features,
+        shared_columns=shared,
         **_fields(models, falling, penalty, axes, l1_ratio, solved[0].route),
-    )  # fmt: skip
+    )
 
 
 def _own_labels(option: Any, columns: Any, known: set[Any]) -> Any:
@@ -154,22 +180,40 @@ def _own_labels(option: Any, columns: Any, known: set[Any]) -> Any:
 
 def _start_of(slab: Slab, coef_init: Any, columns: Any, leading: tuple[int, ...]) -> Array | None:
     if isinstance(coef_init, list | tuple | np.ndarray) and len(coef_init) == leading[0] and np.ndim(coef_init[0]):
-        coef_init = coef_init[slab.problems] if isinstance(coef_init, np.ndarray) else [coef_init[i] for i in slab.problems]
+        coef_init = (
+            coef_init[slab.problems] if isinstance(coef_init, np.ndarray) else [coef_init[i] for i in slab.problems]
+        )
     return read_starts(coef_init, columns, (len(slab.problems), *leading[1:]))
 
 
 def _fields(models: Models, falling: Array, penalty: Any, axes: dict[str, int], l1_ratio: float, route: str) -> Any:
-    edge = shaped(falling, axes) if isinstance(penalty, Search) else None
+    edge = shaped(falling, axes) if isinstance(penalty, Tuning) else None
     return {"alpha": shaped(models.extras[:, ALPHA], axes), "l1_ratio": l1_ratio, "at_grid_edge": edge, "route": route}
 
 
 def fit_groups(
-    X: Any, y: Any, groups: Any, alpha: Any, l1_ratio: float = 0.5, *, alphas: Any = 100, eps: float = 1e-3,
-    cv: int = 5, rule: str = "min", coef_init: Any = None, sample_weight: Any = None,
-    fit_intercept: bool = True, standardize: bool = False, penalty_factor: Any = None, bounds: Any = None,
-    positive: bool = False, tol: float = DEFAULT_TOL, max_iter: int = DEFAULT_MAX_ITER, n_jobs: int | None = None,
+    X: Any,
+    y: Any,
+    groups: Any,
+    alpha: Any,
+    l1_ratio: float = 0.5,
+    *,
+    alphas: Any = 100,
+    eps: float = 1e-3,
+    cv: int = 5,
+    rule: str = "min",
+    coef_init: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    bounds: Any = None,
+    positive: bool = False,
+    tol: float = DEFAULT_TOL,
+    max_iter: int = DEFAULT_MAX_ITER,
+    n_jobs: int | None = None,
     progress: bool | None = None,
-) -> GroupResult:  # fmt: skip
+) -> GroupResult:
     """A model for each label in `groups`, which has one for each row. The rows may come in any order.
 
     `alpha` is a number, one for each sorted label, a dict or Series by label, or "cv" as in `fit_batch`.
@@ -179,7 +223,9 @@ def fit_groups(
     data = Data(X, y, sample_weight)
     labels, codes = read_groups(groups, data.rows)
     axes = {"group": len(labels), **target_axis(data)}
-    penalty = _read_penalty(alpha, (alphas, eps, cv, rule), axes, data.targets, list(labels) if is_labelled(alpha) else None)
+    penalty = _read_penalty(
+        alpha, (alphas, eps, cv, rule), axes, data.targets, list(labels) if is_labelled(alpha) else None
+    )
     options = read_options(data, fit_intercept, standardize, penalty_factor, bounds, positive, tol, max_iter)
     start = read_starts(coef_init, data, tuple(axes.values()))
     task = Task(read_real(l1_ratio, "l1_ratio", 0.0, 1.0), options, start)

@@ -5,19 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.cross_validation import (
-    Choice,
-    MomentFolds,
-    RowFolds,
-    Scores,
-    choose,
-    cross_validate,
-    fit_folds,
-    out_of_fold,
-    polish,
-    prepare_folds,
-)  # fmt: skip
+from .._engine.choice import Choice, choose
+from .._engine.cross_validation import Scores, cross_validate, fit_folds, out_of_fold, polish
 from .._engine.direct import variances_of
+from .._engine.fold_sources import MomentFolds, RowFolds, prepare_folds
 from .._engine.moments import Moments, stack_of
 from .._engine.prediction import predict_rows
 from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds
@@ -33,7 +24,7 @@ from .._inputs.options import (
     read_ratios,
     read_running,
     read_start,
-)  # fmt: skip
+)
 from .._kernels.solver.path import INTERCEPT
 from .._kernels.vectors import Array
 from .._results.single import CVResult, PathResult
@@ -42,12 +33,27 @@ from .report import check_convergence, shaped, target_axis, warn, wrap
 
 
 def fit_cv(
-    X: Any, y: Any = None, alphas: Any = 100, l1_ratio: Any = 0.5, eps: float = 1e-3, cv: Any = 5,
-    groups: Any = None, rule: str = "min", *, coef_init: Any = None, sample_weight: Any = None,
-    fit_intercept: bool = True, standardize: bool = False, penalty_factor: Any = None, bounds: Any = None,
-    positive: bool = False, tol: float = DEFAULT_TOL, max_iter: int = DEFAULT_MAX_ITER, n_jobs: int | None = None,
+    X: Any,
+    y: Any = None,
+    alphas: Any = 100,
+    l1_ratio: Any = 0.5,
+    eps: float = 1e-3,
+    cv: Any = 5,
+    groups: Any = None,
+    rule: str = "min",
+    *,
+    coef_init: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    bounds: Any = None,
+    positive: bool = False,
+    tol: float = DEFAULT_TOL,
+    max_iter: int = DEFAULT_MAX_ITER,
+    n_jobs: int | None = None,
     progress: bool | None = None,
-) -> CVResult:  # fmt: skip
+) -> CVResult:
     """Choose alpha, and `l1_ratio` if that is a list, by cross-validation, and fit all rows with them.
 
     `cv` is a number of contiguous folds, a scikit-learn splitter (which gets `groups`), or (train, test)
@@ -95,7 +101,9 @@ def fit_cv(
 
     scores, choice, chosen = job.run(work, seconds)
     check_convergence(scores.path.extras, options, len(scores.fold_failures) > 0)
-    result = _wrap_choice(scores, choice, chosen, problem, np.array(ratios if has_ratio_axis else ratios[0]), rule, route)
+    result = _wrap_choice(
+        scores, choice, chosen, problem, np.array(ratios if has_ratio_axis else ratios[0]), rule, route
+    )
     if folds is not None:
         result._is_at_hand = None if pieces else _watch_for_changes(problem)
         result._second_pass = _second_pass(result, X, problem, folds, fold_source, running, seconds)
@@ -110,11 +118,17 @@ def fit_cv(
     return result
 
 
-def _wrap_choice(scores: Scores, choice: Choice, chosen: Array, problem: Any, ratios: Array, rule: str, route: str) -> CVResult:
+def _wrap_choice(
+    scores: Scores, choice: Choice, chosen: Array, problem: Any, ratios: Array, rule: str, route: str
+) -> CVResult:
     axes, has_ratio_axis = target_axis(problem), ratios.ndim == 1
     targets, (_, _, count, folds) = np.arange(problem.targets), scores.mse.shape
     grid_axes = {**axes, **({"l1_ratio": len(ratios)} if has_ratio_axis else {}), "alpha": count}
-    shared = {"alphas": shaped(scores.alphas, grid_axes), "feature_variances": variances_of(scores.whole.summary, problem.features), "route": route}
+    shared = {
+        "alphas": shaped(scores.alphas, grid_axes),
+        "feature_variances": variances_of(scores.whole.summary, problem.features),
+        "route": route,
+    }
     tried = ratios if has_ratio_axis else ratios.item()
     return wrap(
         CVResult,

@@ -11,9 +11,17 @@ from .._kernels.vectors import Array
 
 
 def elastic_net_gradient_descent(
-    X: Any, y: Any, alpha1: float = 0.1, alpha2: float = 0.1, learning_rate: float = 0.01, max_iter: int = 1000,
-    tol: float = 1e-4, *, n_jobs: int | None = None, progress: bool | None = None,
-) -> tuple[Array, float]:  # fmt: skip
+    X: Any,
+    y: Any,
+    alpha1: float = 0.1,
+    alpha2: float = 0.1,
+    learning_rate: float = 0.01,
+    max_iter: int = 1000,
+    tol: float = 1e-4,
+    *,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> tuple[Array, float]:
     """Start from w = 0 and b = 0, repeat this at most `max_iter` times, and return (w, b):
 
         e  = X w + b - y
@@ -39,16 +47,30 @@ def elastic_net_gradient_descent(
 
 
 def hybrid_gradient_descent(
-    X: Any, y: Any, alpha: float = 0.1, l1_ratio: float = 0.5, learning_rate: float = 0.01, epochs: int = 1000,
-    *, n_jobs: int | None = None, progress: bool | None = None,
-) -> dict[str, Any]:  # fmt: skip
+    X: Any,
+    y: Any,
+    alpha: float = 0.1,
+    l1_ratio: float = 0.5,
+    learning_rate: float = 0.01,
+    epochs: int = 1000,
+    *,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> dict[str, Any]:
     """`elastic_net_gradient_descent` with alpha1 = alpha * l1_ratio and alpha2 = alpha * (1 - l1_ratio) / 2.
 
     It runs every epoch, and returns {"weights": w, "bias": b}.
     """
     alpha, l1_ratio = read_real(alpha, "alpha"), read_real(l1_ratio, "l1_ratio", 0.0, 1.0)
     weights, bias = elastic_net_gradient_descent(
-        X, y, alpha * l1_ratio, alpha * (1 - l1_ratio) / 2, learning_rate, read_count(epochs, "epochs", 0), 0.0,
-        n_jobs=n_jobs, progress=progress,
-    )  # fmt: skip
+        X,
+        y,
+        alpha * l1_ratio,
+        alpha * (1 - l1_ratio) / 2,
+        learning_rate,
+        read_count(epochs, "epochs", 0),
+        0.0,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
     return {"weights": weights, "bias": bias}

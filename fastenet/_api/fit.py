@@ -20,7 +20,7 @@ from .._inputs.options import (
     read_options,
     read_running,
     read_start,
-)  # fmt: skip
+)
 from .._kernels.compiler import without_dispatch
 from .._kernels.control import MODELS_FITTED
 from .._kernels.moments import complete
@@ -92,11 +92,23 @@ def _fit_tiny(data: Data, alpha: float, l1_ratio: float, options: Options) -> Fi
 
 
 def fit(
-    X: Any, y: Any = None, alpha: Any = None, l1_ratio: float = 0.5, *, coef_init: Any = None, sample_weight: Any = None,
-    fit_intercept: bool = True, standardize: bool = False, penalty_factor: Any = None, bounds: Any = None,
-    positive: bool = False, tol: float = DEFAULT_TOL, max_iter: int = DEFAULT_MAX_ITER, n_jobs: int | None = None,
+    X: Any,
+    y: Any = None,
+    alpha: Any = None,
+    l1_ratio: float = 0.5,
+    *,
+    coef_init: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    bounds: Any = None,
+    positive: bool = False,
+    tol: float = DEFAULT_TOL,
+    max_iter: int = DEFAULT_MAX_ITER,
+    n_jobs: int | None = None,
     progress: bool | None = None,
-) -> FitResult:  # fmt: skip
+) -> FitResult:
     """Minimise, with row weights s and penalty factors f,
 
         sum_i s_i (y_i - x_i . coef - intercept)^2 / (2 sum_i s_i)
@@ -140,12 +152,24 @@ def fit(
 
 
 def fit_path(
-    X: Any, y: Any = None, alphas: Any = 100, l1_ratio: float = 0.5, eps: float = 1e-3, *, coef_init: Any = None,
+    X: Any,
+    y: Any = None,
+    alphas: Any = 100,
+    l1_ratio: float = 0.5,
+    eps: float = 1e-3,
+    *,
+    coef_init: Any = None,
     sample_weight: Any = None,
-    fit_intercept: bool = True, standardize: bool = False, penalty_factor: Any = None, bounds: Any = None,
-    positive: bool = False, tol: float = DEFAULT_TOL, max_iter: int = DEFAULT_MAX_ITER, n_jobs: int | None = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    bounds: Any = None,
+    positive: bool = False,
+    tol: float = DEFAULT_TOL,
+    max_iter: int = DEFAULT_MAX_ITER,
+    n_jobs: int | None = None,
     progress: bool | None = None,
-) -> PathResult:  # fmt: skip
+) -> PathResult:
     """`fit` at each of `alphas`: the values, or how many to space evenly on a log scale.
 
     An automatic grid runs from the least alpha that leaves every penalised coefficient at 0 down to `eps`

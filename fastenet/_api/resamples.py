@@ -7,7 +7,7 @@ import numpy as np
 from .._engine.many import Task, route_of, solve_sets
 from .._engine.routes import choose_route
 from .._engine.sample import Sample, values_are_good
-from .._engine.solvers import prepare
+from .._engine.solvers import grid_tops, prepare
 from .._inputs.data import IN_ORDER, Data
 from .._inputs.numbers import read_choice, read_count, read_real
 from .._inputs.options import (
@@ -18,10 +18,9 @@ from .._inputs.options import (
     read_options,
     read_running,
     read_starts,
-)  # fmt: skip
+)
 from .._kernels.control import MODELS_FITTED
 from .._kernels.row_sets import RowSets
-from .._kernels.solver.path import ALPHA
 from .._results.many import ResampleResult
 from .._runtime.job import Job
 from .._runtime.limits import require_memory
@@ -29,12 +28,28 @@ from .report import check_convergence, shaped, target_axis, wrap
 
 
 def fit_resamples(
-    X: Any, y: Any, alpha: Any = None, l1_ratio: float = 0.5, n_resamples: int = 100, method: str = "bootstrap",
-    random_state: Any = None, *, alphas: Any = None, eps: float = 1e-3, coef_init: Any = None, sample_weight: Any = None,
-    fit_intercept: bool = True, standardize: bool = False, penalty_factor: Any = None, bounds: Any = None,
-    positive: bool = False, tol: float = DEFAULT_TOL, max_iter: int = DEFAULT_MAX_ITER, n_jobs: int | None = None,
+    X: Any,
+    y: Any,
+    alpha: Any = None,
+    l1_ratio: float = 0.5,
+    n_resamples: int = 100,
+    method: str = "bootstrap",
+    random_state: Any = None,
+    *,
+    alphas: Any = None,
+    eps: float = 1e-3,
+    coef_init: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    bounds: Any = None,
+    positive: bool = False,
+    tol: float = DEFAULT_TOL,
+    max_iter: int = DEFAULT_MAX_ITER,
+    n_jobs: int | None = None,
     progress: bool | None = None,
-) -> ResampleResult:  # fmt: skip
+) -> ResampleResult:
     """A model for each random sample of the rows: a "bootstrap" one, or a "subsample" of half of them.
 
     `alphas`, in place of `alpha`, gives a path for each, on one grid as in `fit_path`. `random_state` is a seed
@@ -69,7 +84,7 @@ def fit_resamples(
         if relative:
             alone = job.share(job.threads)  # so that the grid's last bits do not depend on n_jobs
             whole = prepare(Sample(data, data.weights), choose_route(data, data.rows, 1)[0], options, alone)
-            values = grid * whole.solve(0, np.ones((data.targets, 1)), True, task.l1_ratio, None, alone).extras[:, ALPHA, None]
+            values = grid * grid_tops(whole, data.targets, task.l1_ratio, alone)
         order = np.argsort(-values, axis=-1, kind="stable")
         downwards = np.broadcast_to(np.take_along_axis(values, order, -1), (count, data.targets, grid.shape[-1]))
         job.stage(MODELS_FITTED, downwards.size)
@@ -81,8 +96,16 @@ def fit_resamples(
     models, values = job.run(work, count * seconds)
     check_convergence(models.extras, options)
     return wrap(
-        ResampleResult, models, axes, data, l1_ratio=task.l1_ratio, method=method, seeds=seeds, route=route,
+        ResampleResult,
+        models,
+        axes,
+        data,
+        l1_ratio=task.l1_ratio,
+        method=method,
+        seeds=seeds,
+        route=route,
         alpha=shaped(values, axes) if alphas is None else None,
         alphas=None if alphas is None else shaped(values, dict(list(axes.items())[1:])),
-        eligible=np.packbits(eligible), n_rows=data.rows,
-    )  # fmt: skip
+        eligible=np.packbits(eligible),
+        n_rows=data.rows,
+    )

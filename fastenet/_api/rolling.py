@@ -50,12 +50,27 @@ def _require_weight(data: Data, starts: Array, ends: Array, halflife: float) -> 
 
 
 def fit_rolling(
-    X: Any, y: Any, window: int | None, alpha: Any, l1_ratio: float = 0.5, step: int = 1,
-    min_rows: int | None = None, halflife: float | None = None, *, coef_init: Any = None, sample_weight: Any = None,
-    fit_intercept: bool = True, standardize: bool = False, penalty_factor: Any = None, bounds: Any = None,
-    positive: bool = False, tol: float = DEFAULT_TOL, max_iter: int = DEFAULT_MAX_ITER, n_jobs: int | None = None,
+    X: Any,
+    y: Any,
+    window: int | None,
+    alpha: Any,
+    l1_ratio: float = 0.5,
+    step: int = 1,
+    min_rows: int | None = None,
+    halflife: float | None = None,
+    *,
+    coef_init: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    bounds: Any = None,
+    positive: bool = False,
+    tol: float = DEFAULT_TOL,
+    max_iter: int = DEFAULT_MAX_ITER,
+    n_jobs: int | None = None,
     progress: bool | None = None,
-) -> RollingResult:  # fmt: skip
+) -> RollingResult:
     """A model for each window of consecutive rows. `window=None` expands from the first row.
 
     The first window ends after `min_rows` rows (by default `window`, or 1 when expanding), and each later one
@@ -81,14 +96,25 @@ def fit_rolling(
         job.stage(MODELS_FITTED, alphas.size)
         return solve_rolling(data, starts, ends, math.log(2) / halflife, alphas, task, job), summary
 
-    (models, route), summary = job.run(work, seconds_for(data, min(int(ends[0]), 32), len(ends), 1) + data.values.size / READ_RATE)
+    (models, route), summary = job.run(
+        work, seconds_for(data, min(int(ends[0]), 32), len(ends), 1) + data.values.size / READ_RATE
+    )
     check_convergence(models.extras, options)
     latest = np.repeat(np.arange(len(ends)), np.diff(ends, append=data.rows))
     intercepts = models.extras[:, INTERCEPT].reshape(len(ends), -1)
-    forecast = predict_chosen(data.X, models.coef, intercepts, np.append(np.zeros(ends[0], np.int64), latest))
+    coef = models.coef if models.rows is None else models.rows  # contiguous, so not copied
+    forecast = predict_chosen(data.X, coef, intercepts, np.append(np.zeros(ends[0], np.int64), latest))
     forecast[: ends[0]] = np.nan
     return wrap(
-        RollingResult, models, axes, data, alpha=shaped(alphas, axes), l1_ratio=task.l1_ratio, starts=starts, ends=ends,
-        forecast=forecast.reshape(data.rows, *shape[1:]), feature_variances=variances_of(summary, data.features),
+        RollingResult,
+        models,
+        axes,
+        data,
+        alpha=shaped(alphas, axes),
+        l1_ratio=task.l1_ratio,
+        starts=starts,
+        ends=ends,
+        forecast=forecast.reshape(data.rows, *shape[1:]),
+        feature_variances=variances_of(summary, data.features),
         route=route,
-    )  # fmt: skip
+    )

@@ -75,7 +75,9 @@ def _on_data(data: Data, rule: Rule, step_seconds: float, job: Job) -> tuple[Arr
 
 
 def _run(route: Any, length: int, rule: Rule, mean_square: float, step_seconds: float, job: Job) -> tuple[Array, int]:
-    worthwhile = min(step_seconds / (_WORTH_SHARING + length / SPARSE_RATE), step_seconds * rule.max_iter / WORTH_A_THREAD)
+    worthwhile = min(
+        step_seconds / (_WORTH_SHARING + length / SPARSE_RATE), step_seconds * rule.max_iter / WORTH_A_THREAD
+    )
     shards = max(1, min(job.threads, int(worthwhile)))
     state, sums, board = new_run(route.features, shards, length)
     job.map(lambda home: descend_large(route, state, sums, rule, mean_square, board, home, job.control), range(shards))

@@ -13,7 +13,7 @@ from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .models import Models, blank_models
 from .orthogonal import resolve
-from .routes import COLUMNS, MOMENTS, gram_solve_seconds
+from .routes import gram_solve_seconds
 from .sample import Sample, blank_columns
 
 # The rows, for models that need a second attempt. Most never do, so they are listed only when called for.
@@ -29,7 +29,6 @@ class DirectSolver:
         self.design, self.features = design, features
         self.options, self.sample = options, sample
         self.summary = design.summary
-        self.route = MOMENTS if isinstance(design, Gram) else COLUMNS
 
     @classmethod
     def from_moments(cls, moments: Array, features: int, options: Options, sample: Source) -> "DirectSolver":

@@ -15,8 +15,10 @@ from .._kernels.solver.solve import CONVERGED, ITERATION_LIMIT, UNRESOLVED
 from .._kernels.vectors import Array
 from .._kernels.windows import LEVEL_BITS, solve_windows
 from .._runtime.job import Job
-from .cross_validation import choose, cross_validate, prepare_folds
-from .models import Models, blank_models
+from .choice import choose
+from .cross_validation import cross_validate
+from .fold_sources import prepare_folds
+from .models import Models, blank_models, dense
 from .orthogonal import resolve
 from .routes import MOMENTS, SMALL_WORKSPACE, WORKING_SET, choose_route, moments_bytes
 from .sample import Sample, blank_columns, blank_moments
@@ -104,7 +106,7 @@ def solve_sets(data: Data, sets: RowSets, alphas: Array, task: Task, job: Job) -
     return _finish(rows, statuses, lambda i: _sample_of(data, sets, i), task, job)
 
 
-class Search(NamedTuple):
+class Tuning(NamedTuple):
     """How each problem is to choose its alpha."""
 
     grid: Array  # (targets, alphas), running downwards
@@ -113,7 +115,7 @@ class Search(NamedTuple):
     rule: str
 
 
-def choose_alphas(data: Data, sets: RowSets, search: Search, task: Task, job: Job) -> tuple[Array, Array, bool]:
+def choose_alphas(data: Data, sets: RowSets, search: Tuning, task: Task, job: Job) -> tuple[Array, Array, bool]:
     """Each problem's and target's alpha, whether its error was still falling, and whether all folds converged."""
     grid, count = search.grid, len(sets.offsets) - 1
     route, seconds, most_rows = route_of(data, sets, grid.shape[1])
@@ -151,7 +153,7 @@ def choose_alphas(data: Data, sets: RowSets, search: Search, task: Task, job: Jo
     statuses = np.full(count, UNRESOLVED if route == WORKING_SET else CONVERGED)
     if route != WORKING_SET:
         job.map(score_span, job.ranges(count, count * folds * seconds, _PIECES))
-    converged = all(job.map(score_one, np.flatnonzero(statuses == UNRESOLVED)))
+    converged = all(job.map(score_one, np.flatnonzero(statuses == UNRESOLVED).tolist()))
     return chosen, falling, converged and not np.any(statuses == ITERATION_LIMIT)
 
 
@@ -168,7 +170,7 @@ def solve_rolling(
         start, inner, models = task.start_of(span[0], alphas.shape), job.share(count), []
         for i in range(*span):
             models.append(_solve_alone(window(i), alphas[i], task, start, inner))
-            start = models[-1].coef if type(models[-1].coef) is np.ndarray else models[-1].coef.toarray()
+            start = dense(models[-1].coef)
         return Models.join(models)
 
     # Updating moments costs the same whatever the window, so they serve far past the shape that suits one fit.

@@ -21,6 +21,10 @@ def blank_models(shape: tuple[int, ...], features: int, alphas: Any, start: Arra
     return rows
 
 
+def dense(coef: Any) -> Array:
+    return coef if type(coef) is np.ndarray else coef.toarray()
+
+
 class Models(NamedTuple):
     coef: Any  # (models, features): an array, or a CSR array
     extras: Array  # (models, EXTRAS)

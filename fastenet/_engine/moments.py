@@ -81,7 +81,7 @@ class Moments:
             from .partitions import moments_by_part
 
             return moments_by_part(X, y, sample_weight, None, None)[0][0]
-        data = Data(X, y, sample_weight, may_be_empty=True)
+        data = Data(X, y, sample_weight, is_part=True)
         check_skipped_rows(data, job)
         return cls._of_sample(Sample(data, data.weights), job)
 
@@ -179,7 +179,10 @@ class Moments:
 
 def _require_alike(first: Moments, other: Moments) -> None:
     for what, count, names in (("columns", "features", "feature_names"), ("targets", "targets", "target_names")):
-        sizes, (ours, theirs) = (getattr(first, count), getattr(other, count)), (getattr(first, names), getattr(other, names))
+        sizes, (ours, theirs) = (
+            (getattr(first, count), getattr(other, count)),
+            (getattr(first, names), getattr(other, names)),
+        )
         if ours and theirs and ours != theirs and (what == "columns" or first.has_target_axis):
             differing = [name for name in ours if name not in theirs] + [name for name in theirs if name not in ours]
             cause = f"only one has {list_some(differing)}" if differing else "they come in another order"

@@ -1,5 +1,7 @@
 """A second attempt, by QR and SVD on X itself, at models that X'X cannot resolve."""
 
+from typing import Any
+
 import numpy as np
 
 from .._kernels.moments import HEADER, MEAN, WEIGHT
@@ -43,7 +45,7 @@ def _triangular_factor(sample: Sample, means: Array, intercept: bool, job: Job) 
     rows = np.flatnonzero(weights)
     step = max(2 * len(means), SMALL_WORKSPACE // 32 // len(means))
     X = data.X if data.is_dense else data.X.tocsr()
-    R = np.empty((0, intercept + len(means)))
+    R: Any = np.empty((0, intercept + len(means)))
     for first in range(0, len(rows), step):
         job.check()
         block = rows[first : first + step]

@@ -24,10 +24,6 @@ _MOST_PARTS = 256
 Layout = tuple[Array, Folds | None, Parts | None]  # where each partition starts, and how the rows are divided
 
 
-def _whole_rows(values: Any) -> Any:
-    return values.rechunk({1: -1}) if isinstance(values, da.Array) and values.ndim == 2 and values.numblocks[1] > 1 else values
-
-
 def _known_lengths(values: Any) -> tuple[int, ...] | None:
     known = isinstance(values, da.Array) and not np.isnan(values.shape[0])
     return values.chunks[0] if known else None
@@ -35,9 +31,10 @@ def _known_lengths(values: Any) -> tuple[int, ...] | None:
 
 def _partitions(values: Any) -> list[Any]:
     # Optimising X and y apart would give each its own copy of the work that they share.
-    return list(np.ravel(_whole_rows(values).to_delayed(optimize_graph=False))) if isinstance(values, da.Array) else (
-        values.to_delayed(optimize_graph=False)
-    )
+    if isinstance(values, da.Array) and values.ndim == 2 and values.numblocks[1] > 1:
+        values = values.rechunk({1: -1})
+    partitions = values.to_delayed(optimize_graph=False)
+    return list(partitions.flat) if isinstance(values, da.Array) else partitions
 
 
 def _partitions_like(values: Any, name: str, X: Any, count: int) -> list[Any]:
@@ -46,10 +43,14 @@ def _partitions_like(values: Any, name: str, X: Any, count: int) -> list[Any]:
     lengths = _known_lengths(X)
     if lengths and (library_of(values) != "dask" or _known_lengths(values)):
         if len(values) != sum(lengths):
-            raise ValueError(f"X has {sum(lengths)} rows, but {name} has {len(values)}: their lengths must be the same.")
+            raise ValueError(
+                f"X has {sum(lengths)} rows, but {name} has {len(values)}: their lengths must be the same."
+            )
         values = da.asarray(values if library_of(values) == "dask" else np.asarray(values)).rechunk({0: lengths})
     if library_of(values) != "dask" or len(partitions := _partitions(values)) != count:
-        raise ValueError(f"{name} must be a Dask collection with the same partitions as X, such as a column of its frame.")
+        raise ValueError(
+            f"{name} must be a Dask collection with the same partitions as X, such as a column of its frame."
+        )
     return partitions
 
 
@@ -73,13 +74,15 @@ def _labels(layout: Layout, partition: int) -> Any:
 def _summarize(X: Any, y: Any, weights: Any, labels: Any, partition: int) -> dict[int, Moments]:
     job = Job(n_jobs=1)  # Dask has the other cores
     try:
-        data = Data(X, y, weights, may_be_empty=True)
+        data = Data(X, y, weights, is_part=True)
         check_skipped_rows(data, job)
         if labels is None or data.rows == 0:
             return {0: Moments._of_sample(Sample(data, data.weights), job)}
         if isinstance(labels, dict):
             labels = np.repeat(np.arange(len(labels["edges"]) - 1), np.diff(labels["edges"]))
-        samples = {int(i): Sample(data, data.weights, np.flatnonzero(labels == i)) for i in np.flatnonzero(np.bincount(labels))}
+        samples = {
+            int(i): Sample(data, data.weights, np.flatnonzero(labels == i)) for i in np.flatnonzero(np.bincount(labels))
+        }
         return {part: Moments._of_sample(sample, job) for part, sample in samples.items()}
     except ValueError as error:
         raise type(error)(f"Partition {partition}: {error}") from None
@@ -105,7 +108,9 @@ def moments_by_part(X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any) ->
         raise TypeError("y is missing.")
     require_few_columns(X.shape[1] if isinstance(X, da.Array) else len(X.columns))
     blocks = _partitions(X)
-    ys, weights = (_partitions_like(v, name, X, len(blocks)) for v, name in ((y, "y"), (sample_weight, "sample_weight")))
+    ys, weights = (
+        _partitions_like(v, name, X, len(blocks)) for v, name in ((y, "y"), (sample_weight, "sample_weight"))
+    )
     layout: Any = (None, None, None)
     labels = [None] * len(blocks)
     if cv is not None and (lengths := _known_lengths(X)):
@@ -113,10 +118,10 @@ def moments_by_part(X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any) ->
         labels = [_labels(layout, i) for i in range(len(blocks))]
     elif cv is not None:  # folds need the row counts, so partitions wait on the workers until all are known
         cv = cv if hasattr(cv, "split") or not hasattr(cv, "__iter__") else list(cv)
-        lengths = [dask.delayed(_row_count)(block) for block in blocks]
+        counts = [dask.delayed(_row_count)(block) for block in blocks]
         if library_of(groups) == "dask":
             groups = dask.delayed(np.concatenate)(_partitions(groups))
-        layout = dask.delayed(_lay_out)(lengths, dask.delayed(cv, traverse=False), groups)
+        layout = dask.delayed(_lay_out)(counts, dask.delayed(cv, traverse=False), groups)
         labels = [dask.delayed(_labels)(layout, i) for i in range(len(blocks))]
     level = [dask.delayed(_summarize)(*own, i) for i, own in enumerate(zip(blocks, ys, weights, labels, strict=True))]
     while len(level) > 1:
@@ -140,6 +145,8 @@ def predict_by_each(X: Any, folds: list[Models]) -> Array:
     models, shape = Models.join(folds), (len(folds), len(folds[0].extras))
 
     def predict(block: Any) -> Array:
-        return predict_all(read_matrix(block, allow_no_rows=True)[0], models.coef, models.extras[:, INTERCEPT], None).reshape(-1, *shape)
+        return predict_all(
+            read_matrix(block, allow_no_rows=True)[0], models.coef, models.extras[:, INTERCEPT], None
+        ).reshape(-1, *shape)
 
     return predict_lazily(predict, X, shape).compute()

@@ -10,6 +10,7 @@ from .._kernels.predict import predict_by_columns, predict_by_rows
 from .._kernels.vectors import Array
 from .._runtime.job import WORTH_A_THREAD, Job
 from .._runtime.limits import require_memory
+from .models import dense
 from .routes import READ_RATE, SMALL_WORKSPACE
 from .sample import has_finite_squares
 
@@ -24,7 +25,7 @@ def predict_each_row(X: Any, coef: Array, intercepts: Array, choices: Array = IN
     """Row i by model choices[i], or every row by model 0. A bad value in a row makes its prediction one."""
     rows, is_dense = X.shape[0], type(X) is np.ndarray
     out = intercepts[choices] if len(choices) else np.full(rows, intercepts[0])
-    coef = np.require(coef, requirements="CW")
+    coef = coef if coef.flags.carray else coef.copy()
     if is_dense and not X.flags.c_contiguous and not len(choices):
         kernel, arguments = predict_by_columns, (as_dense(X), coef, out)
     else:
@@ -41,8 +42,9 @@ def predict_each_row(X: Any, coef: Array, intercepts: Array, choices: Array = IN
 def predict_all(X: Any, coef: Any, intercepts: Array, names: Names) -> Array:
     """Every row by every model: (rows, models). `coef` may be sparse."""
     rows, is_dense = X.shape[0], type(X) is np.ndarray
-    if len(intercepts) == 1 and (is_dense or X.format == "csr"):
-        out = predict_each_row(X, coef if type(coef) is np.ndarray else coef.toarray(), intercepts)
+    if len(intercepts) == 1:
+        coef = dense(coef)
+        out = predict_each_row(X, coef, intercepts) if is_dense else X @ coef[0] + intercepts[0]
         if not np.isfinite(out).all():
             refuse_if_bad(X, names)
         return out[:, None]
@@ -85,7 +87,7 @@ def predict_chosen(X: Any, coef: Any, intercepts: Array, choices: Array) -> Arra
     for first in range(0, count if len(choices) else 0, step):
         rows: Any = slice(None) if step >= count else np.flatnonzero((first <= choices) & (choices < first + step))
         some, own = coef[first * targets : (first + step) * targets], choices[rows] - first
-        some, values = some if type(some) is np.ndarray else some.toarray(), X if step >= count else X[rows]
+        some, values = dense(some), X if step >= count else X[rows]
         for t in range(targets if len(own) else 0):
             out[rows, t] = predict_each_row(values, some[t::targets], intercepts[first : first + step, t], own)
     return out

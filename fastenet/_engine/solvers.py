@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.solver.path import ALPHA
 from .._kernels.solver.penalty import Options
 from .._kernels.vectors import Array
 from .._runtime.job import Job
@@ -41,3 +42,8 @@ def solve_in_any_order(
     order = np.argsort(-alphas, axis=1, kind="stable")
     models = solver.solve(first_target, np.take_along_axis(alphas, order, 1), False, l1_ratio, start, job)
     return models.unsorted(order)
+
+
+def grid_tops(solver: Solver, targets: int, l1_ratio: float, job: Job) -> Array:
+    """Where each target's automatic grid starts, as a column."""
+    return solver.solve(0, np.ones((targets, 1)), True, l1_ratio, None, job).extras[:, ALPHA, None]

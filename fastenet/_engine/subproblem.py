@@ -57,7 +57,10 @@ class Subproblem:
         self.features[slots] = newcomers
 
         survey, n = self.survey, len(self.y)
-        summary, variables = blank_summary(count, 1, survey.weight), np.append(self.features, survey.data.features + self.target)
+        summary, variables = (
+            blank_summary(count, 1, survey.weight),
+            np.append(self.features, survey.data.features + self.target),
+        )
         summary[:-1, SQUARES:] = survey.summary[variables, SQUARES:]
         if not survey.data.is_dense:
             self.design = self.columns = self._sparse(summary)
@@ -70,7 +73,9 @@ class Subproblem:
     def _copy(self, newcomers: Array, slots: Array, job: Job) -> Array:
         survey, count = self.survey, len(self.features)
         if count >= len(self._copies):
-            size = self.usual_size if _is_square(survey.data, len(self.y)) and count <= self.usual_size else 3 * count // 2
+            size = (
+                self.usual_size if _is_square(survey.data, len(self.y)) and count <= self.usual_size else 3 * count // 2
+            )
             shape = min(size, survey.data.features) + 1, self._copies.shape[1]
             require_memory(8.0 * math.prod(shape), f"A working set of {count:,} columns")
             self._copies = aligned_array((0, 0))  # reading the old columns again spares holding two copies
@@ -96,7 +101,9 @@ class Subproblem:
             before = slots[old - 1] + 1
             gram[:before, :before] = self.design.summary[:before, :before]
         spans = job.ranges(matrix.shape[1] // LINE, matrix.size * len(changed) / PRODUCT_RATE)
-        parts = job.map(lambda span: cross_products(matrix, slots, old, span[0] * LINE, span[1] * LINE, job.control), spans)
+        parts = job.map(
+            lambda span: cross_products(matrix, slots, old, span[0] * LINE, span[1] * LINE, job.control), spans
+        )
         scatter_products(sum(parts[1:], parts[0]), slots, old, gram)
         gram[: max(count + 1, 3), HEADER:] = self.columns.summary[: max(count + 1, 3), HEADER:]
         return Gram(gram)
@@ -107,11 +114,11 @@ class Subproblem:
         places[survey.rows] = np.arange(n)
         means = survey.shifts[self.features]
         shifts = means * survey.nearly_full[self.features]
-        columns = gather_sparse(survey.data.by_columns, places, survey.roots, self.features, shifts)
+        values, rows, starts = gather_sparse(survey.data.by_columns, places, survey.roots, self.features, shifts)
         offsets = means - shifts + survey.summary[self.features, MEAN_REST] * survey.intercept
         target = aligned_array((1, padded_size(n + 1)))
         target[0, :n] = self.y
-        return SparseColumns(summary, *columns, offsets * math.sqrt(survey.weight), target)
+        return SparseColumns(summary, values, rows, starts, offsets * math.sqrt(survey.weight), target)
 
     def solve(self, rows: Array, first: int, warm: int, relative: bool, job: Job, rough: bool = False) -> None:
         factors, bounds = self.options.factors, self.options.bounds

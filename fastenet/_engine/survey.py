@@ -17,6 +17,7 @@ from .sample import Sample, aligned_array, blank_summary
 
 
 def _column_spans(X: Any, job: Job) -> list[tuple[int, int]]:
+    firsts: Any
     if isinstance(X, Dense):
         firsts = [start for start, _ in job.ranges(X.columns, X.rows * X.columns / READ_RATE)]
     else:  # a column costs as much as ten entries
@@ -50,7 +51,7 @@ def _room_for_residuals(X: Any, count: int) -> tuple[Array, Array]:
 
 
 def _statistics(X: Any, pivots: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, ...]:
-    """Each column's mean and what rounding left of it, centred sum of squares and product with a centred residual, from one pass."""
+    """From one pass: the means, their rests, the centred sums of squares, and the products with a centred residual."""
     R, view = _room_for_residuals(X, NARROW)
     view[0], view[1] = weights, weights * residual
     sums = aligned_array((NARROW + 1, padded_size(X.columns)))
@@ -77,7 +78,9 @@ class Survey:
         self.roots = np.sqrt(weights[self._kept])
         self.weight = weights.sum()
         self.summary = summary = blank_summary(p, data.targets, self.weight, -HEADER)
-        summary[p:-1, MEAN], summary[p:-1, MEAN_REST], summary[p:-1, SQUARES], _ = _dense_statistics(data.Y, weights, weights, job)
+        summary[p:-1, MEAN], summary[p:-1, MEAN_REST], summary[p:-1, SQUARES], _ = _dense_statistics(
+            data.Y, weights, weights, job
+        )
         residual = data.Y[:, 0] - summary[p, MEAN] - summary[p, MEAN_REST]
         # Sparse columns whose mean dwarfs their spread must be centred entry by entry.
         self.nearly_full = np.zeros(p, bool)
@@ -88,7 +91,9 @@ class Survey:
             self.nearly_full = full = self.weight * (1 - NEARLY_FULL) * means**2 > NEARLY_FULL * squares
             if full.any():
                 values, kept = data.csc[:, np.flatnonzero(full)][self.rows].toarray(), self.rows
-                means[full], rests[full], squares[full], products[full] = _dense_statistics(values, weights[kept], residual[kept], job)
+                means[full], rests[full], squares[full], products[full] = _dense_statistics(
+                    values, weights[kept], residual[kept], job
+                )
         summary[:p, MEAN], summary[:p, MEAN_REST], summary[:p, SQUARES] = means, rests, squares
         # X'y for the first target comes free.
         self.first_products = products.copy() if intercept else products + self.weight * summary[p, MEAN] * means

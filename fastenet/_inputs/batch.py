@@ -98,7 +98,11 @@ def _from_list(Xs: Any, ys: Any, weights: Any) -> dict[Any, tuple[Columns, list[
             except (ValueError, TypeError) as error:
                 raise type(error)(f"Problem {i}: {error}") from None
             X, names = data.X, data.feature_names
-            if names and len(set(names)) == len(names) and (first := orders.setdefault(frozenset(names), names)) != names:
+            if (
+                names
+                and len(set(names)) == len(names)
+                and (first := orders.setdefault(frozenset(names), names)) != names
+            ):
                 position = {name: j for j, name in enumerate(names)}
                 X, names = X[:, [position[name] for name in first]], first
             key = data.features, names and tuple(names), data.is_dense  # type: ignore[assignment]
@@ -118,7 +122,10 @@ def _from_list(Xs: Any, ys: Any, weights: Any) -> dict[Any, tuple[Columns, list[
     for key, (columns, positions, members) in kinds.items():
         offsets = np.cumsum([0, *(len(member[1]) for member in members)])
         spans = _spans(offsets, columns.features if key[2] else 10)
-        slabs = [Slab(np.array(positions[a:b]), offsets[a : b + 1] - offsets[a], partial(_stack, members[a:b])) for a, b in spans]
+        slabs = [
+            Slab(np.array(positions[a:b]), offsets[a : b + 1] - offsets[a], partial(_stack, members[a:b]))
+            for a, b in spans
+        ]
         result[key] = columns, slabs
     return result
 
@@ -137,4 +144,6 @@ def read_batch(Xs: Any, ys: Any, sample_weight: Any) -> list[tuple[Columns, list
         raise ValueError("Xs has no problems.")
     if ys is None:
         raise TypeError("ys is missing.")
-    return list((_from_list(Xs, ys, sample_weight) if is_list else _from_array(np.asarray(Xs), ys, sample_weight)).values())
+    return list(
+        (_from_list(Xs, ys, sample_weight) if is_list else _from_array(np.asarray(Xs), ys, sample_weight)).values()
+    )

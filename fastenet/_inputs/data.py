@@ -15,7 +15,7 @@ from .sparse import read_sparse
 def frozen(array: Array) -> Array:
     """A flat, read-only view. Kernels are compiled for these alone, and so cannot change a user's data."""
     flat = array.ravel("K")
-    flat.setflags(False)
+    flat.setflags(write=False)
     return flat
 
 
@@ -34,14 +34,19 @@ def as_dense(array: Array) -> Dense:
 
 def as_sparse(matrix: Any) -> Sparse:
     indices = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
-    return Sparse(frozen(matrix.data), frozen(indices), frozen(matrix.indptr.astype(np.int64)), *matrix.shape)
+    return Sparse(
+        frozen(matrix.data.astype(FLOAT64, copy=False)),
+        frozen(indices),
+        frozen(matrix.indptr.astype(np.int64)),
+        *matrix.shape,
+    )
 
 
 def by_rows(X: Any) -> Dense | Sparse:
     return as_dense(X) if type(X) is np.ndarray else as_sparse(X.tocsr())
 
 
-def read_matrix(X: Any, name: str = "X", allow_no_rows: bool = False) -> tuple[Any, Names]:
+def read_matrix(X: Any, name: str = "X", allow_no_rows: bool = False, for_fitting: bool = True) -> tuple[Any, Names]:
     """A dense or sparse matrix, and its column names. Its values are not looked at."""
     names = None
     library = "" if type(X) is np.ndarray else library_of(X)
@@ -58,7 +63,7 @@ def read_matrix(X: Any, name: str = "X", allow_no_rows: bool = False) -> tuple[A
         raise ValueError(f"{name} has no rows (shape={X.shape}).")
     if X.shape[1] == 0:
         raise ValueError(f"{name} has no columns: 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
-    return read_sparse(X, name) if library == "scipy" else X, names
+    return read_sparse(X, name, for_fitting) if library == "scipy" else X, names
 
 
 def _all_sparse_around_zero(frame: Any) -> bool:
@@ -76,7 +81,7 @@ def require_same_index(X: Any, other: Any, name: str) -> None:
             )
 
 
-def read_weights(sample_weight: Any, rows: int, allow_all_zero: bool = False) -> Array:
+def read_weights(sample_weight: Any, rows: int, is_part: bool = False) -> Array:
     weights = read_floats(sample_weight, "sample_weight")
     weights = np.full(rows, weights) if weights.ndim == 0 else weights
     if weights.shape not in ((rows,), (rows, 1)):
@@ -85,8 +90,14 @@ def read_weights(sample_weight: Any, rows: int, allow_all_zero: bool = False) ->
     if rows and not 0 <= weights.min() <= weights.max() < np.inf:
         row = np.argmin((weights >= 0) & (weights < np.inf))
         raise ValueError(f"sample_weight must be finite and not negative, but is {weights[row]} at row {row}.")
-    if not (allow_all_zero or weights.any()):
+    if not (is_part or weights.any()):
         raise ValueError("sample_weight is zero for every row, which leaves nothing to fit.")
+    if weights.any() and not 1e-60 < weights.max() < 1e60:
+        if is_part:
+            raise ValueError(
+                f"sample_weight reaches {weights.max():g}, too far from 1 to be summed safely. Rescale it."
+            )
+        weights /= weights.max()  # only their ratios matter
     return weights
 
 
@@ -118,13 +129,16 @@ def bad_value_error(name: str, row: Any, column: Any, cause: str) -> ValueError:
 
 class Data:
     """Values are not read here. The first pass of the real work finds bad ones, and then `refuse_values` is
-    called to say where they are."""
+    called to say where they are. A part, such as a chunk of a stream, may have no rows or no weight.
+    """
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any = None, may_be_empty: bool = False, check_weights: bool = True) -> None:
+    def __init__(
+        self, X: Any, y: Any, sample_weight: Any = None, is_part: bool = False, check_weights: bool = True
+    ) -> None:
         if type(X) is not np.ndarray:
             require_same_index(X, y, "y")
             require_same_index(X, sample_weight, "sample_weight")
-        self.X, self.feature_names = read_matrix(X, "X", may_be_empty)
+        self.X, self.feature_names = read_matrix(X, "X", is_part)
         self.rows, self.features = self.X.shape
         self.is_dense = type(self.X) is np.ndarray
         if type(y) is not np.ndarray:
@@ -145,7 +159,7 @@ class Data:
         if sample_weight is None:
             self.weights = UNWEIGHTED
         elif check_weights:
-            self.weights = read_weights(sample_weight, self.rows, may_be_empty)
+            self.weights = read_weights(sample_weight, self.rows, is_part)
         else:
             self.weights = read_floats(sample_weight, "sample_weight")
 

@@ -69,8 +69,8 @@ class ListedFolds:
         def members(rows: Array) -> Array:
             return np.repeat(np.arange(count), np.bincount(labels[rows], minlength=count) // sizes)
 
-        train, test = ([members(pair[side]) for pair in self.pairs] for side in (0, 1))
-        return Parts(np.concatenate([[0], np.cumsum(sizes)]), labels, train, test)
+        trained, tested = ([members(pair[side]) for pair in self.pairs] for side in (0, 1))
+        return Parts(np.concatenate([[0], np.cumsum(sizes)]), labels, trained, tested)
 
 
 Folds = ContiguousFolds | ListedFolds

@@ -24,6 +24,10 @@ def read_groups(groups: Any, rows: int) -> tuple[Array, Array]:
         return labels, ranks[codes]
     if library == "polars":
         _refuse_missing(groups.is_null().to_numpy())
+        if not groups.dtype.is_numeric():
+            distinct = groups.unique()
+            labels, ranks = _sorted_labels(distinct.to_numpy())
+            return labels, groups.replace_strict(distinct, ranks).to_numpy().astype(np.int64)
     values = np.asarray(groups)
     if values.dtype.kind == "U" and not isinstance(groups, np.ndarray):
         values = np.array(groups, dtype=object)  # or 1 and "1" would become the same label
@@ -60,7 +64,7 @@ def _sorted_labels(values: Array) -> tuple[Array, Array]:
 
 def read_new_rows(X: Any, features: int, fitted: Names, name: str = "X") -> tuple[Any, Array | None]:
     """X for prediction and, if its columns are the fitted ones in another order, which each of them is."""
-    X, names = read_matrix(X, name, allow_no_rows=True)
+    X, names = read_matrix(X, name, allow_no_rows=True, for_fitting=False)
     if names and fitted and names != fitted:
         position = {label: j for j, label in enumerate(fitted)}
         given = set(names)

@@ -91,15 +91,17 @@ def _from_polars(table: Any, name: str) -> tuple[Array, Names]:
     if isinstance(table, pl.LazyFrame):
         raise TypeError(f"{name} is a Polars LazyFrame: call .collect(), or stream it with Moments.from_chunks.")
     is_series = isinstance(table, pl.Series)
-    schema = {table.name: table.dtype} if is_series else table.schema
-    for column, dtype in schema.items():
+    names, dtypes = ([table.name], [table.dtype]) if is_series else (table.columns, table.dtypes)
+    distinct = {type(dtype) for dtype in dtypes}
+    for dtype in distinct:
         if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
-            kinds = {pl.String: "text", pl.Categorical: "categorical", pl.Enum: "categorical"}
-            kind = "date or time" if dtype.is_temporal() else kinds.get(dtype.base_type(), str(dtype))
+            kinds: Any = {pl.String: "text", pl.Categorical: "categorical", pl.Enum: "categorical"}
+            column = names[list(map(type, dtypes)).index(dtype)]
+            kind = "date or time" if dtype.is_temporal() else kinds.get(dtype, str(dtype))
             raise _refuse(name if is_series else f"{name} column {column!r}", kind)
-    if set(schema.values()) not in ({pl.Float32()}, {pl.Float64()}):
+    if distinct not in ({pl.Float32}, {pl.Float64}):
         table = table.cast(pl.Float64)
-    return table.to_numpy(), None if list(schema) == [""] else list(schema)
+    return table.to_numpy(), None if names == [""] else names
 
 
 def read_numbers(value: Any, name: str) -> tuple[Array, Names]:

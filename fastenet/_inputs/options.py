@@ -104,7 +104,9 @@ def read_options(
             raise ValueError("penalty_factor=inf excludes a feature whose bounds do not allow 0.")
     tol = read_real(tol, "tol")
     intercept, standardize = read_flag(fit_intercept, "fit_intercept"), read_flag(standardize, "standardize")
-    return tuple.__new__(Options, (factors, limits, intercept, standardize, tol, tol * polish, read_count(max_iter, "max_iter")))
+    return tuple.__new__(
+        Options, (factors, limits, intercept, standardize, tol, tol * polish, read_count(max_iter, "max_iter"))
+    )
 
 
 def read_running(n_jobs: Any, progress: Any) -> tuple[int | None, bool | None]:

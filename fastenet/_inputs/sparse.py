@@ -9,7 +9,8 @@ from .numbers import read_numbers
 
 
 def _within(indices: Array, size: int) -> bool:
-    return indices.dtype.kind in "iu" and (indices.size == 0 or (indices.min() >= 0 and indices.max() < size))
+    # Seen as unsigned, a negative index is a huge one.
+    return indices.dtype.kind in "iu" and indices.view(f"u{indices.itemsize}").max(initial=0) < max(size, 1)
 
 
 def _is_well_formed(X: Any) -> bool:
@@ -28,8 +29,8 @@ def _is_well_formed(X: Any) -> bool:
     )
 
 
-def read_sparse(X: Any, name: str) -> Any:
-    """A float64 CSR or CSC array without duplicates, sharing the caller's memory where it can."""
+def read_sparse(X: Any, name: str, for_fitting: bool = True) -> Any:
+    """A CSR or CSC matrix. For fitting it is float64, without duplicates, and shares what memory it can."""
     from scipy import sparse
 
     if max(X.shape) >= 2**31:
@@ -42,6 +43,8 @@ def read_sparse(X: Any, name: str) -> Any:
         raise ValueError(f"{name} is a malformed sparse matrix: its index arrays do not fit its shape {X.shape}.")
     if X.format in ("coo", "bsr"):
         X = X.tocsr()
+    if not for_fitting and X.dtype.kind == "f":
+        return X
     stored = X.indptr[-1]
     values = read_numbers(X.data[:stored], name)[0].astype(np.float64, copy=False)
     build = sparse.csr_array if X.format == "csr" else sparse.csc_array

@@ -35,7 +35,7 @@ def _by_position(X: Any, values: Any) -> Any:
 
 class _Linear(RegressorMixin, BaseEstimator):
     def _remember(self, parameters: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in parameters.items() if name not in ("self", "__class__")})
+        self.__dict__.update({name: value for name, value in parameters.items() if name not in ("self", "__class__")})
 
     def _fit_with(self, function: Any, X: Any, y: Any, sample_weight: Any, **arguments: Any) -> Any:
         if y is None:
@@ -57,13 +57,13 @@ class _Linear(RegressorMixin, BaseEstimator):
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
         else:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         return result
 
     def predict(self, X: Any) -> Array:
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
-        values, names = read_matrix(X)
+        values, names = read_matrix(X, for_fitting=False)
         features = self.coef_.shape[-1]
         fitted = getattr(self, "feature_names_in_", None)
         if names != (None if fitted is None else fitted.tolist()) or values.shape[1] != features:
@@ -182,7 +182,9 @@ class ElasticNetCV(_Linear):
         if y is not None and getattr(y, "ndim", None) != 1:
             y = column_or_1d(y, warn=True)
         alphas = _descending(self.alphas, 100) if self.n_alphas is None or np.ndim(self.alphas) else self.n_alphas
-        result = self._fit_with(fit_cv, X, y, sample_weight, alphas=alphas, eps=self.eps, cv=cv, rule=self.rule, **params)
+        result = self._fit_with(
+            fit_cv, X, y, sample_weight, alphas=alphas, eps=self.eps, cv=cv, rule=self.rule, **params
+        )
         grids = result.alphas.reshape(-1, result.alphas.shape[-1])
         self.alphas_ = grids if len(grids) > 1 and np.ndim(alphas) == 0 else grids[0]
         self.alpha_, self.mse_path_ = np.float64(result.alpha), np.squeeze(result.mse)

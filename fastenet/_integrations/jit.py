@@ -47,6 +47,7 @@ class CompiledPath(NamedTuple):
 CompiledFit.__module__ = CompiledPath.__module__ = "fastenet"
 
 
+_as_int: Any = np.int64
 _fit_arrays, _descend_arrays = by_address("fit_arrays"), by_address("descend_arrays")
 
 
@@ -153,12 +154,21 @@ def _solve(
     n, p = X.shape
     options = Options(
         _as_rows(penalty_factor, p), _as_bounds(bounds, bool(positive), p), bool(fit_intercept), bool(standardize),
-        np.float64(tol), np.float64(aim), np.int64(max_iter),
+        np.float64(tol), np.float64(aim), _as_int(max_iter),
     )  # fmt: skip
     weights = _as_rows(sample_weight, n)
     flat_weights = weights.reshape(weights.size) if weights.size or len(weights) == 0 else np.full(1, np.nan)
     return _fit_arrays(
-        (_as_dense(X), _as_dense(y), flat_weights, alphas, relative, np.float64(l1_ratio), options, _as_rows(coef_init, p))
+        (
+            _as_dense(X),
+            _as_dense(y),
+            flat_weights,
+            alphas,
+            relative,
+            np.float64(l1_ratio),
+            options,
+            _as_rows(coef_init, p),
+        )
     )
 
 
@@ -224,7 +234,7 @@ def _descend(
     X: Any, y: Any, alpha1: Any = 0.1, alpha2: Any = 0.1, learning_rate: Any = 0.01, max_iter: Any = 1000,
     tol: Any = 1e-4, n_jobs: Any = None, progress: Any = None,
 ) -> Any:  # fmt: skip
-    rule = Rule(np.float64(alpha1), np.float64(alpha2), np.float64(learning_rate), np.int64(max_iter), np.float64(tol))
+    rule = Rule(np.float64(alpha1), np.float64(alpha2), np.float64(learning_rate), _as_int(max_iter), np.float64(tol))
     return _descend_arrays((_as_dense(X), _as_dense(y), rule))
 
 

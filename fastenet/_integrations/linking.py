@@ -23,7 +23,16 @@ from .._kernels.solver.penalty import Options
 
 _DENSE = as_dense(np.empty((1, 1)))
 EXAMPLE_ARGUMENTS = {
-    "fit_arrays": (_DENSE, _DENSE, UNWEIGHTED, ABSENT, True, 0.0, Options(ABSENT, ABSENT, True, True, 0.0, 0.0, 0), ABSENT),
+    "fit_arrays": (
+        _DENSE,
+        _DENSE,
+        UNWEIGHTED,
+        ABSENT,
+        True,
+        0.0,
+        Options(ABSENT, ABSENT, True, True, 0.0, 0.0, 0),
+        ABSENT,
+    ),
     "descend_arrays": (_DENSE, _DENSE, Rule(0.0, 0.0, 0.0, 0, 0.0)),
 }
 

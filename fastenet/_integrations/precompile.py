@@ -23,6 +23,7 @@ def precompile() -> None:
     tall, wide, very_wide = (rng.normal(size=(40, columns)) for columns in (4, 1500, 40_000))
     for X in (tall, sparse.csr_array(tall)):
         fit_cv(X, y, alphas=[9.0, 8.0], cv=[(np.arange(30), np.arange(30, 40))]).predict(X)
+        fit_cv(X, tall[:, 0], alphas=[0.0], cv=2)  # a perfect fit is scored on its rows
         fit_groups(X, y, groups, "cv", alphas=2, cv=2).predict(X, groups)
         fit_rolling(X, y, 30, 1.0)
     fit_resamples(tall, y, 1.0, n_resamples=1).row_counts(0)

@@ -9,7 +9,8 @@ from functools import cache
 from typing import Any
 
 import numba
-from numba.core import codegen, compiler, config, cpu, registry, types
+from numba import types
+from numba.core import codegen, compiler, config, cpu, registry
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 

@@ -1,5 +1,7 @@
 """Whole calls for users' compiled code: serial, and with bad input reported as NaN, never raised."""
 
+import sys
+
 import numpy as np
 
 from .compiler import allocator, entry, kernel
@@ -18,6 +20,8 @@ from .solver.solve import BAD_INPUT
 from .storage import Dense, element
 from .summarize import summarize
 from .vectors import LINE, Array, padded, zeros
+
+_LARGEST = sys.float_info.max
 
 
 @kernel
@@ -42,12 +46,14 @@ def _has_good_values(X: Dense, Y: Dense) -> bool:
 def _is_well_posed(
     X: Dense, Y: Dense, weights: Array, alphas: Array, l1_ratio: float, options: Options, start: Array
 ) -> bool:
-    largest, factors, bounds = np.finfo(np.float64).max, options.factors, options.bounds
+    largest, factors, bounds = _LARGEST, options.factors, options.bounds
     good = X.rows == Y.rows and X.rows > 0 and X.columns > 0 and 0 <= l1_ratio <= 1
     good &= 0 <= options.tol <= largest and options.max_iter > 0
     for per_target, columns in ((alphas, alphas.shape[1]), (factors, X.columns), (start, X.columns)):
         good &= len(per_target) == 0 or (len(per_target) in (1, Y.columns) and per_target.shape[1] == columns)
-    good &= _all_within(alphas, 0.0, largest) and _all_within(factors, 0.0, np.inf) and _all_within(start, -1e100, 1e100)
+    good &= (
+        _all_within(alphas, 0.0, largest) and _all_within(factors, 0.0, np.inf) and _all_within(start, -1e100, 1e100)
+    )
     if len(weights):
         good &= len(weights) == X.rows and _all_within(weights, 0.0, largest) and not _all_within(weights, 0.0, 0.0)
         good &= _all_within(weights, 5e-324, largest) or _has_good_values(X, Y)  # rows of weight 0 are not read
@@ -114,9 +120,13 @@ def descend_arrays(X: Dense, Y: Dense, rule: Rule) -> tuple[Array, float]:
             mean_square += vectors[TARGET, i] * vectors[TARGET, i] / n
         state, sums, board = new_run(p, first + 1, p if by_rows else n)
         if len(X.double):
-            descend_large(DenseLines(X.double, n, p, by_rows, vectors), state, sums, rule, mean_square, board, first, control)
+            descend_large(
+                DenseLines(X.double, n, p, by_rows, vectors), state, sums, rule, mean_square, board, first, control
+            )
         else:
-            descend_large(DenseLines(X.single, n, p, by_rows, vectors), state, sums, rule, mean_square, board, first, control)
+            descend_large(
+                DenseLines(X.single, n, p, by_rows, vectors), state, sums, rule, mean_square, board, first, control
+            )
         status = board[RUN_STATUS]
     if status != FINISHED:
         return np.full(p, np.nan), np.nan

@@ -46,9 +46,7 @@ def gather_dense(
 
 
 @entry
-def gather_sparse(
-    X: Sparse, places: Array, roots: Array, features: Array, shifts: Array
-) -> tuple[Array, Array, Array]:
+def gather_sparse(X: Sparse, places: Array, roots: Array, features: Array, shifts: Array) -> tuple[Array, Array, Array]:
     """The same, compressed. Row i goes to places[i], or nowhere if that is -1. A shifted column is made full."""
     size = 0
     for f in range(len(features)):

@@ -126,7 +126,8 @@ def fold_edge(rows: int, folds: int, fold: int) -> int:
 @entry
 def score_row_sets(
     design: Any, X: Any, Y: Dense, weights: Array, sets: RowSets, first: int,
-    l1_ratio: float, options: Options, grid: Array, relative: bool, tops: Array, errors: Array, statuses: Array, control: Array,
+    l1_ratio: float, options: Options, grid: Array, relative: bool, tops: Array,
+    errors: Array, statuses: Array, control: Array,
 ) -> None:  # fmt: skip
     """Cross-validate problems `first` and on, each on its own grid, tops[problem, target] * grid[target].
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.models import dense
 from .._engine.prediction import predict_chosen, refuse_if_bad
 from .._inputs.data import UNWEIGHTED, require_same_index
 from .._inputs.labels import read_groups, read_new_rows
@@ -45,13 +46,13 @@ class BatchResult(_OneModelForEachRow):
     def _features(self) -> list[Any]:
         return super()._features() if self.shared_columns else [f"x{j}" for j in range(self._coef.shape[1])]
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, Xs: Any) -> Any:
         """Each problem's rows by its own model: an array for a 3-D array, and a list for a list."""
         count = len(self.n_features)
-        if len(X) != count:
-            raise ValueError(f"predict needs one X for each of the {count} problems, but was given {len(X)}.")
-        if not isinstance(X, list | tuple):
-            values = read_numbers(X, "Xs")[0]
+        if len(Xs) != count:
+            raise ValueError(f"predict needs one X for each of the {count} problems, but was given {len(Xs)}.")
+        if not isinstance(Xs, list | tuple):
+            values = read_numbers(Xs, "Xs")[0]
             if values.ndim != 3 or np.any(self.n_features != values.shape[2]):
                 raise ValueError(f"Xs has shape {values.shape}, not (problems, rows, the columns that were fitted).")
             choices = np.repeat(np.arange(count), values.shape[1])
@@ -59,11 +60,11 @@ class BatchResult(_OneModelForEachRow):
             out = self._predict_chosen(flat, self._coef, choices, self.feature_names if self.shared_columns else None)
             return out.reshape(*values.shape[:2], *self._shape[1:])
         targets, predictions = math.prod(self._shape[1:]), []
-        for i, rows in enumerate(X):
+        for i, rows in enumerate(Xs):
             names = self.feature_names if self.shared_columns or not self.feature_names else self.feature_names[i]
             rows, order = read_new_rows(rows, self.n_features[i], names, f"Xs[{i}]")
             coef = self._coef[i * targets : (i + 1) * targets][:, slice(rows.shape[1]) if order is None else order]
-            out = rows @ (coef if type(coef) is np.ndarray else coef.toarray()).T + self.intercept[i]
+            out = rows @ dense(coef).T + self.intercept[i]
             if not np.isfinite(out).all():
                 refuse_if_bad(rows, names if order is None else None, f"Xs[{i}]")
             predictions.append(out.reshape(len(out), *self._shape[1:]))

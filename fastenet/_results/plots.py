@@ -15,7 +15,9 @@ _AS_TEXT = {"parse_math": False, "usetex": False}  # a name with dollar signs is
 
 
 def _axes(ax: Any) -> Any:
-    return require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1] if ax is None else ax
+    return (
+        require("matplotlib.pyplot", "plot").subplots(figsize=(8, 4.5), layout="constrained")[1] if ax is None else ax
+    )
 
 
 def _short(name: Any) -> str:
@@ -31,7 +33,7 @@ def _target_index(result: Any, target: Any) -> tuple[int, ...]:
     if target in labels:
         return (labels.index(target),)
     if target is None or (isinstance(target, int | np.integer) and -len(labels) <= target < len(labels)):
-        return (target or 0,)
+        return (int(target or 0),)
     raise ValueError(f"target must be a position or one of {list_some(labels)}, not {target!r}.")
 
 
@@ -62,9 +64,8 @@ def _draw_lines(ax: Any, x: Array, values: Array, names: list[Any], importance: 
         labels.append(f"{len(ranked) - _NAMED:,} others")
         ax.autoscale_view()
     if handles:
-        place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if len(ax.figure.axes) == 1 and (
-            ax.figure.get_layout_engine()
-        ) else {"loc": "best"}
+        has_room = len(ax.figure.axes) == 1 and ax.figure.get_layout_engine()
+        place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if has_room else {"loc": "best"}
         legend = ax.legend(handles, ["name"] * len(handles), fontsize="small", frameon=False, **place)
         for text, label in zip(legend.get_texts(), labels, strict=True):  # legend() hides names that start with _
             text.set(text=label, **_AS_TEXT)
@@ -113,7 +114,9 @@ def plot_cv(result: Any, ax: Any, target: Any) -> Any:
         order = np.argsort(alphas[r])
         x, errors = alphas[r, order], mse[r, order]
         mean, label = errors.mean(axis=1), f"l1_ratio = {ratio:g}"
-        (line,) = ax.plot(x, mean, linewidth=2 if r == chosen else 0.8, marker="o" if len(x) == 1 else None, label=label)
+        (line,) = ax.plot(
+            x, mean, linewidth=2 if r == chosen else 0.8, marker="o" if len(x) == 1 else None, label=label
+        )
         if r == chosen:
             error = errors.std(axis=1, ddof=min(1, folds - 1)) / np.sqrt(folds)
             band = "\N{PLUS-MINUS SIGN} one standard error"

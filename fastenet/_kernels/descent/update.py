@@ -1,7 +1,7 @@
 """The subgradient and the update, which every route shares.
 
-    gw = X'e / n + alpha1 * sign(w) + 2 * alpha2 * w        gb = mean(e)
-    w -= learning_rate * gw                                  b -= learning_rate * gb
+gw = X'e / n + alpha1 * sign(w) + 2 * alpha2 * w        gb = mean(e)
+w -= learning_rate * gw                                  b -= learning_rate * gb
 """
 
 from typing import Any, NamedTuple

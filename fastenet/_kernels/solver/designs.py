@@ -62,9 +62,7 @@ def _sparse_dot(design: SparseColumns, j: int, states: Array, row: int) -> float
 
 
 # x_j'r, for the r that states[row] stands for.
-column_dot = by_type(
-    "column_dot", {Gram: _gram_dot, Columns: _columns_dot, SparseColumns: _sparse_dot}
-)
+column_dot = by_type("column_dot", {Gram: _gram_dot, Columns: _columns_dot, SparseColumns: _sparse_dot})
 
 
 def _gram_add(design: Gram, j: int, scale: float, states: Array, row: int) -> None:
@@ -82,9 +80,7 @@ def _sparse_add(design: SparseColumns, j: int, scale: float, states: Array, row:
 
 
 # r += scale * x_j
-column_add = by_type(
-    "column_add", {Gram: _gram_add, Columns: _columns_add, SparseColumns: _sparse_add}
-)
+column_add = by_type("column_add", {Gram: _gram_add, Columns: _columns_add, SparseColumns: _sparse_add})
 
 
 @inline
@@ -195,6 +191,4 @@ def _sparse_sizes(design: SparseColumns) -> Sizes:
     return Sizes(rows, smaller(_capacity_beside(rows), affordable), cost, cost)
 
 
-sizes = by_type(
-    "sizes", {Gram: _gram_sizes, Columns: _columns_sizes, SparseColumns: _sparse_sizes}
-)
+sizes = by_type("sizes", {Gram: _gram_sizes, Columns: _columns_sizes, SparseColumns: _sparse_sizes})

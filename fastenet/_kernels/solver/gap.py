@@ -19,10 +19,9 @@ from ..simd import (
 )  # fmt: skip
 from ..vectors import Array
 from .designs import column_dot, residual_squares
-from .penalty import coordinate_update
+from .penalty import HUGE, coordinate_update
 from .workspace import COEF, CORRELATION, L1, L2, LOWER, NORM, STATE, UPPER, VIOLATION, Work
 
-_HUGE = 1e300
 _JUST_INSIDE = 1 - 1e-15
 
 
@@ -54,13 +53,13 @@ def duality_gap(design: Any, work: Work) -> tuple[float, float, float, float, fl
         ridge, correlation = load(table, (L2, j)) * w, load(table, (CORRELATION, j))
         penalty += l1 * magnitude(w) + 0.5 * ridge * w
         # The subdifferential of h at w is [low, high].
-        low = if_greater(w, load(table, (LOWER, j)), ridge + if_greater(w, 0.0, l1, -1.0 * l1), -_HUGE)
-        high = if_greater(load(table, (UPPER, j)), w, ridge + if_greater(0.0, w, -1.0 * l1, l1), _HUGE)
+        low = if_greater(w, load(table, (LOWER, j)), ridge + if_greater(w, 0.0, l1, -1.0 * l1), -HUGE)
+        high = if_greater(load(table, (UPPER, j)), w, ridge + if_greater(0.0, w, -1.0 * l1, l1), HUGE)
         allowed = clip(correlation, low, high)
         excess = correlation - allowed
         excess -= clip(excess, -notes.slack * norm, notes.slack * norm)  # rounding could explain this much
         store(table, (CORRELATION, j), allowed + excess)
-        violation = magnitude(excess) / larger(norm, 1 / _HUGE)
+        violation = magnitude(excess) / larger(norm, 1 / HUGE)
         store(table, (VIOLATION, j), violation)
         energy += violation * violation
         ratio = magnitude(allowed + excess - ridge) / l1
@@ -69,7 +68,7 @@ def duality_gap(design: Any, work: Work) -> tuple[float, float, float, float, fl
     t = _JUST_INSIDE / lane_max(overshoot)
     plain = scaled = splat(0.0)
     for j in range(0, notes.features, LANES):
-        correlation, inverse_l2 = load(table, (CORRELATION, j)), smaller(1.0 / load(table, (L2, j)), _HUGE)
+        correlation, inverse_l2 = load(table, (CORRELATION, j)), smaller(1.0 / load(table, (L2, j)), HUGE)
         excess = _fenchel_excess(table, j, correlation, inverse_l2)
         plain += if_greater(load(table, (VIOLATION, j)), 0.0, excess, 0.0)
         scaled += _fenchel_excess(table, j, t * correlation, inverse_l2)

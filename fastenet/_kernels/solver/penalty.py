@@ -11,6 +11,7 @@ from ..vectors import Array
 from .workspace import COEF, DIAGONAL, INVERSE, L1, L1_PER_ALPHA, L2, L2_PER_ALPHA, LOWER, NORM, UPPER, Work
 
 ROUNDING = 8 * np.finfo(np.float64).eps
+HUGE = 1e300
 DAMPING = 1e-12
 POLISH = 1e-4  # a single fit aims this far below tol: reading X costs more than the extra iterations
 NEGLIGIBLE = 1e-9  # a penalty this small beside the data cannot be relied on to hold a coefficient back
@@ -59,7 +60,8 @@ def _feature_terms(summary: Array, j: int, target: int, l1_ratio: float, options
         lower = upper = clip(0.0, lower, upper)
         factor = 0.0 if factor == np.inf else factor
     variance = larger(summary[j, SQUARES], 0.0) / weight if options.standardize else 1.0
-    l1, l2 = weight * factor * l1_ratio * root(variance), weight * factor * (1 - l1_ratio) * variance
+    strength = smaller(weight * factor, HUGE)
+    l1, l2 = smaller(strength * l1_ratio * root(variance), HUGE), smaller(strength * (1 - l1_ratio) * variance, HUGE)
     return l1, l2, lower, upper, diagonal
 
 
@@ -102,9 +104,9 @@ def set_alpha(work: Work, alpha: float) -> None:
     table, notes = work.table, work.notes[0]
     loose = moved = splat(0.0)
     for j in range(0, notes.features, LANES):
-        l2 = alpha * load(table, (L2_PER_ALPHA, j))
+        l2 = smaller(alpha * load(table, (L2_PER_ALPHA, j)), HUGE)
         moved = larger(moved, if_greater(l2, 0.0, 1.0, 0.0))
-        store(table, (L1, j), alpha * load(table, (L1_PER_ALPHA, j)))
+        store(table, (L1, j), smaller(alpha * load(table, (L1_PER_ALPHA, j)), HUGE))
         store(table, (L2, j), l2)
         store(table, (INVERSE, j), 1.0 / larger(load(table, (DIAGONAL, j)) + l2, _VANISHING))
         loose = larger(loose, 1.0 - firmness(table, j, root(notes.target_squares)))

@@ -108,7 +108,7 @@ def _sweep_while_quick(design: Any, work: Work, active: int, target: float, limi
 
 @kernel
 def solve(design: Any, work: Work, options: Options, aim: float) -> tuple[float, float, int, int]:
-    """Improve table[COEF] until the gap is small. Returns the objective, the relative gap, the iterations and a status."""
+    """Improve table[COEF] until the relative gap is `aim`. Returns the objective, gap, iterations and status."""
     notes = work.notes[0]
     iterations = stalls = rounds = 0
     best_gap = best_objective = np.inf
@@ -117,7 +117,7 @@ def solve(design: Any, work: Work, options: Options, aim: float) -> tuple[float,
         if refresh:
             refresh_state(design, work)
         plain_gap, scaled_gap, objective, noise, energy = duality_gap(design, work)
-        drift = larger(0.0 if refresh else drift, 4 * noise)  # bounds what updates since a refresh have lost
+        drift = larger(0.0 if refresh else drift, 4 * noise)  # what updates may have lost
         gap = smaller(plain_gap, scaled_gap)
         if not objective + noise < np.inf:
             return np.nan, np.nan, iterations, BAD_INPUT
@@ -165,7 +165,9 @@ def solve(design: Any, work: Work, options: Options, aim: float) -> tuple[float,
 
     if status == CONVERGED and notes.unpenalised and not is_resolved(design, work):
         return objective, 1.0, iterations, UNRESOLVED
-    if status == CONVERGED and noise > larger(larger(options.tol, 1e-8) * objective, _HIGHEST_FLOOR * notes.target_squares):
+    if status == CONVERGED and noise > larger(
+        larger(options.tol, 1e-8) * objective, _HIGHEST_FLOOR * notes.target_squares
+    ):
         status = UNRESOLVED  # huge coefficients cancel
     gap = smaller((larger(gap, 0.0) + noise) / objective, 1.0) if noise > 0 else 0.0
     return objective, gap, iterations, status

@@ -1,0 +1,205 @@
+"""One target's path on a working set: solve on the few features that matter, and check the rest in one pass.
+
+A feature outside the set is at 0. If its correlation with the residual is within its penalty, it adds nothing
+to the duality gap, so a set that leaves no violator outside has the gap of the whole problem.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._kernels.control import MODELS_FITTED
+from .._kernels.scan import BATCH, NARROW, screen
+from .._kernels.solver.path import ALPHA, EXTRAS, GAP, ITERATIONS, OVERWHELMING, STATUS
+from .._kernels.solver.penalty import HUGE, Options, penalty_terms
+from .._kernels.solver.solve import ITERATION_LIMIT
+from .._kernels.vectors import Array, padded_size
+from .._runtime.job import Job
+from .models import Models
+from .sample import aligned_array
+from .subproblem import Subproblem
+from .survey import Survey
+from .wide_ridge import solve_wide_ridge
+
+_FEWEST_CANDIDATES = 100
+_SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
+_NEAR_MISS = 0.9
+
+
+class OutgrownError(Exception):
+    """The working set is so much of X that moments are the better route."""
+
+
+class Search:
+    """A feature's *urge* is its correlation over its penalty, so a violator's is above 1."""
+
+    def __init__(
+        self, survey: Survey, target: int, l1_ratio: float, options: Options, may_outgrow: bool, job: Job
+    ) -> None:
+        self.survey, self.target, self.options, self.job = survey, target, options, job
+        self.set = Subproblem(survey, target, l1_ratio, options)
+        self.most = self.set.usual_size if may_outgrow else np.inf
+        l1, l2, lower, upper = penalty_terms(survey.summary, target, l1_ratio, options)
+        self.movable = lower < upper
+        # These can be non-zero at any alpha, or cannot be checked accurately from outside.
+        self.forced = (self.movable & ((l1 == 0) | survey.nearly_full)) | (lower > 0) | (upper < 0)
+        self.wide_ridge = None  # its l2, if it is one
+        if (
+            l1_ratio == 0
+            and survey.data.is_dense
+            and self.movable.sum() > max(self.set.usual_size, 2 * len(survey.rows))
+        ):
+            is_plain = np.where(self.movable, (l2 > 0) & np.isinf(lower) & np.isinf(upper), lower == 0)
+            if is_plain.all():  # then a set is needed only for the top of its grid
+                self.wide_ridge, self.forced, l1 = l2.copy(), np.zeros(len(l1), bool), l2
+        inverse = (self.movable & ~self.forced) / np.maximum(l1, 1 / HUGE)
+        self.gates = np.array([inverse * (upper > 0), inverse * (lower < 0), np.ones(len(l1))])
+        self.outside = self.gates[2]
+        self.products = aligned_array((NARROW + 1, padded_size(len(l1))))
+        self._padded_urges = np.zeros(padded_size(len(l1)))
+        self.urges = self._padded_urges[: len(l1)]
+        self.rows = np.zeros((0, EXTRAS))  # the last finished models, and then those being worked on
+
+    def path(self, alphas: Array, relative: bool, start: Array | None) -> Models:
+        if relative or self.wide_ridge is None:
+            alphas = alphas * self._begin(alphas[0], relative, start)
+        if self.wide_ridge is not None:
+            problem = self.survey, self.target, np.flatnonzero(self.movable), self.wide_ridge
+            if alphas[-1] > 0 and (models := solve_wide_ridge(*problem, alphas, self.options.tol, self.job)):
+                return models
+            self.forced = self.movable
+            self._begin(alphas[0], False, start)
+        # From far above its alpha, a model is reached sooner in steps, which are then left out.
+        is_cold = start is None and not relative and alphas[0] > 0 and self.survey.data.is_dense
+        height = self.urges.max() if is_cold else 0.0
+        lead_in = min(int(np.log2(height)) - 3, 30) if 32 < height < np.inf else 0
+        alphas = np.append(alphas[0] * 2.0 ** np.arange(lead_in, 0, -1), alphas)
+        columns, values, extras = zip(*self._rounds(alphas, not relative and self._is_crowded())[lead_in:], strict=True)
+
+        from scipy.sparse import csr_array
+
+        stored = np.concatenate(values), np.concatenate(columns), np.cumsum([0, *map(len, columns)])
+        return Models(csr_array(stored, (len(extras), len(self.urges))), np.array(extras))
+
+    def _begin(self, alpha: float, relative: bool, start: Array | None) -> float:
+        """Choose the first set, from the start or the null model. Returns the top of an automatic grid."""
+        self._admit(self.forced if start is None else self.forced | (start != 0), False)
+        self.rows = self._blank([OVERWHELMING])
+        residuals = None if self.target == 0 else self.set.y[None]
+        if len(self.set.features):
+            if start is None or relative:
+                self.set.solve(self.rows, 0, 0, False, self.job)
+            else:
+                self.rows[0, :-EXTRAS] = start[self.set.features]
+            residuals = self.set.residuals(self.rows, self.job)
+        self._check(residuals, np.array([1.0 if relative else alpha]))
+        wanted = self._candidates(0.0 if relative else _NEAR_MISS)
+        wanted[self.urges.argmax()] = True  # so that the set is never empty
+        self._admit(wanted, False)
+        if not relative:
+            return 1.0
+        top = self._blank([1.0])
+        self.set.solve(top, 0, 0, True, self.job)
+        return top[0, ALPHA]
+
+    def _rounds(self, alphas: Array, is_rough: bool) -> list[tuple[Array, Array, Array]]:
+        """Each round solves a few alphas and checks them together. Returns each one's features, values and extras.
+
+        While the first alpha still lacks many features, its solves are rough, and cannot be accepted.
+        """
+        self.rows[0, ALPHA] = alphas[0]
+        finished: list[tuple[Array, Array, Array]] = []
+        history, fresh = 0, BATCH - 1  # rows that are finished, and alphas to begin
+        # For each row being worked on: its iterations so far, and whether its violators are all in the set.
+        spent, covered = np.zeros(1), np.zeros(1, bool)
+        while len(finished) < len(alphas):
+            is_whole = not self.outside[self.movable].any()
+            begun, warm = len(finished) + len(spent), len(self.rows)
+            upcoming = alphas[begun : begun + (4 * BATCH if is_whole else 0 if is_rough else fresh)]
+            self.rows = np.vstack([self.rows, self._blank(upcoming)])
+            self.set.solve(self.rows, history, warm, False, self.job, is_rough)
+
+            working = self.rows[history:]
+            covered = np.append(covered, np.zeros(len(upcoming), bool)) & (working[:, ITERATIONS] == 0) | is_whole
+            spent = np.append(spent, np.zeros(len(upcoming))) + working[:, ITERATIONS]
+            working[:, ITERATIONS] = spent
+            doubtful = np.flatnonzero(~covered)[:BATCH]
+            if len(doubtful):
+                violators = self._check(self.set.residuals(working[doubtful], self.job), working[doubtful, ALPHA])
+                covered[doubtful] = (violators == 0) & (not is_rough)
+                exhausted = doubtful[~covered[doubtful] & (spent[doubtful] >= self.options.max_iter)]
+                working[exhausted, GAP], working[exhausted, STATUS], covered[exhausted] = 1.0, ITERATION_LIMIT, True
+
+            passed = len(covered) if covered.all() else int(np.argmin(covered))
+            for row in working[:passed]:
+                used = np.flatnonzero(row[:-EXTRAS])
+                finished.append((self.set.features[used], row[used], row[-EXTRAS:].copy()))
+            self.job.control[MODELS_FITTED] += passed
+            self.rows, history = self.rows[max(history + passed - 2, 0) :], min(history + passed, 2)
+            fresh = max(BATCH - int((~covered).sum()), 0)
+
+            if len(doubtful) and len(finished) < len(alphas):
+                # A row that was not just checked may owe part of its gap to any feature in the set.
+                may_evict = np.sum(doubtful >= passed) == len(covered) - passed
+                self._renew(working[doubtful[-1], ALPHA], alphas[: begun + len(upcoming) + fresh][-1], may_evict)
+                is_crowded = self._is_crowded()
+                covered[doubtful] |= not is_crowded
+                is_rough = is_crowded and not finished and len(covered) == 1
+            spent, covered = spent[passed:], covered[passed:]
+        return finished
+
+    def _check(self, residuals: Array | None, alphas: Array) -> Array:
+        """Set the urges, and count each residual's violators outside the set. None is the first target's y."""
+        if residuals is None:
+            self.products[0, : len(self.urges)] = self.survey.first_products
+        else:
+            if len(residuals) > NARROW and len(self.products) < BATCH:
+                self.products = aligned_array((BATCH, self.products.shape[1]))
+            self.survey.scan(residuals, self.products, self.job)
+        return screen(self.products, self.gates, 1 / np.maximum(alphas, 1 / HUGE), self._padded_urges)
+
+    def _is_crowded(self) -> bool:
+        """Whether some violators are still outside."""
+        return bool(np.any((self.urges > 1) & (self.outside > 0)))
+
+    def _renew(self, checked_alpha: float, next_alpha: float, may_evict: bool) -> None:
+        # The strong rule: at a smaller alpha, a correlation is likely to be no larger than now.
+        wanted = self._candidates(min(next_alpha / checked_alpha, _NEAR_MISS) if checked_alpha > 0 else 1.0)
+        if self._is_crowded() and not self.outside[wanted].any():  # eager insiders must not keep violators out
+            self.urges[self.set.features] = 0.0
+            wanted, may_evict = self._candidates(1.0), False
+        self._admit(wanted, may_evict)
+
+    def _candidates(self, threshold: float) -> Array:
+        """A mask of the features in use, and the most eager of those whose urge is over `threshold`."""
+        wanted = self.forced.copy()
+        in_use = self.set.features[self.rows[:, :-EXTRAS].any(axis=0)]
+        wanted[in_use] = True
+        eager = np.flatnonzero((self.urges > threshold) & ~wanted)
+        room = max(_FEWEST_CANDIDATES, len(in_use), int(len(wanted) * _SHARE_OF_CANDIDATES))
+        spare = self.set.usual_size - int(np.count_nonzero(wanted))
+        room = min(room, spare) if spare > room // 4 else room  # take fewer rather than cross the usual size
+        if len(eager) > room:
+            eager = eager[np.argpartition(self.urges[eager], -room)[-room:]]
+        wanted[eager] = True
+        return wanted
+
+    def _admit(self, wanted: Array, may_evict: bool) -> None:
+        """Bring in the features of a mask, in place of ones that it leaves out if `may_evict`."""
+        newcomers = np.flatnonzero(wanted & (self.outside > 0))
+        if len(newcomers) == 0:
+            return
+        inside = self.set.features
+        vacant = np.flatnonzero(~wanted[inside] & (self.urges[inside] < 1) & may_evict)
+        vacant = vacant[np.argsort(self.urges[inside[vacant]])[: len(newcomers)]]
+        if len(inside) + len(newcomers) - len(vacant) > self.most:
+            raise OutgrownError
+        self.outside[inside[vacant]], self.outside[newcomers] = 1.0, 0.0
+        self.set.admit(newcomers, vacant, self.job)
+        blank = np.zeros((len(self.rows), len(self.set.features) - len(inside)))
+        self.rows = np.hstack([self.rows[:, :-EXTRAS], blank, self.rows[:, -EXTRAS:]])
+
+    def _blank(self, alphas: Any) -> Array:
+        rows = np.zeros((len(alphas), len(self.set.features) + EXTRAS))
+        rows[:, ALPHA] = alphas
+        return rows
