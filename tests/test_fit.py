@@ -2,7 +2,6 @@
 
 import tracemalloc
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,8 +36,8 @@ def test_scikit_learn_agrees_and_has_the_same_zeros(route, shape, l1_ratio):
 
 
 def test_the_automatic_grid_is_scikit_learns(route, problem):
-    alphas, coef, _ = enet_path(*problem, alphas=30, tol=1e-13, max_iter=10**6)
-    path = fit_path(*problem, 30, fit_intercept=False, tol=1e-13)
+    alphas, coef, _ = enet_path(*problem, tol=1e-13, max_iter=10**6)
+    path = fit_path(*problem, fit_intercept=False, tol=1e-13)
     assert_allclose(path.alphas, alphas, rtol=1e-12)
     assert_allclose(path.coef, coef.T, atol=1e-5)
 
@@ -46,6 +45,7 @@ def test_the_automatic_grid_is_scikit_learns(route, problem):
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("convert", [np.array, sparse.csc_array])
 def test_all_options_together_against_a_convex_solver(route, fit_intercept, convert):
+    cp = pytest.importorskip("cvxpy")
     X, y = regression(60, 6)
     X *= [1, 10, 0.1, 1, 1, 1]
     weights, factors = np.random.default_rng(1).random(60), np.array([1, 0, 2, np.inf, 0.5, 1])
