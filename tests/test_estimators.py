@@ -56,7 +56,8 @@ def test_attributes_match(name, parameters, targets):
     fitted = {key for key in vars(theirs) if key.endswith("_")}
     assert fitted == {key for key in vars(ours) if key.endswith("_")}
     for key in fitted:
-        assert np.shape(getattr(ours, key)) == np.shape(getattr(theirs, key)), key
+        if (key, targets) != ("intercept_", 1):  # whose shape depends on the version of scikit-learn
+            assert np.shape(getattr(ours, key)) == np.shape(getattr(theirs, key)), key
         if key not in ("n_iter_", "feature_names_in_"):
             assert_allclose(getattr(ours, key), getattr(theirs, key), rtol=1e-5, atol=1e-5, err_msg=key)
     assert_allclose(ours.predict(named(X)), theirs.predict(named(X)), atol=1e-4)
