@@ -37,7 +37,7 @@ def dense(rng: np.random.Generator, n: int, p: int, rho: float = 0.0) -> Data:
     return X, response(rng, X, min(max(p // 5, 3), n // 10, 100))
 
 
-def text_like(rng: np.random.Generator, n: int, p: int, rho: float = 0.0) -> Data:
+def text_like(rng: np.random.Generator, n: int, p: int, rho: float = 0.0, relevant: int = 200) -> Data:
     """Tf-idf rows of unit length over a Zipf vocabulary; a word brings its neighbour with probability rho."""
     frequency = 1 / (np.arange(p) + 10)
     rows = np.repeat(np.arange(n), round(100 / (1 + rho)))
@@ -47,7 +47,7 @@ def text_like(rng: np.random.Generator, n: int, p: int, rho: float = 0.0) -> Dat
     X = sparse.csc_matrix((np.ones(len(rows)), (rows, words)), shape=(n, p))
     X = X.multiply(1 + np.log((1 + n) / (1 + X.getnnz(axis=0))))
     X = X.multiply(1 / np.sqrt(X.power(2).sum(axis=1))).tocsc()
-    return X, response(rng, X[:, : p // 25], 200)
+    return X, response(rng, X[:, : p // 25 * relevant // 200], relevant)
 
 
 def real(name: str) -> Data:

@@ -12,7 +12,7 @@ from benchmarks.workloads import WORKLOADS
 
 ROOT = Path(__file__).parents[1]
 AT_DEFAULT = f"{OURS}-default"
-_SECTIONS = ["descent", "fit", "path", "cv", "many", "embed"]
+_SECTIONS = ["descent", "fit", "path", "cv", "many", "form", "embed"]
 _UNITS = {"s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs")], "B": [(1e6, "MB"), (1e3, "kB")]}
 
 

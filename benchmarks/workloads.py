@@ -98,6 +98,9 @@ for task in ("fit", "path"):
     for name, ratio in _REAL_RATIOS.items():
         WORKLOADS[f"{task}-real-{name}-ratio{ratio}"] = Workload(task, _real(name), ratio, 10)
 WORKLOADS |= {
+    "path-sparse-20000x50000-large-support": Workload(
+        "path", partial(datasets.text_like, n=20_000, p=50_000, relevant=5000), 1, 3
+    ),
     "cv-tall-50000x200": Workload("cv", _dense(50_000, 200, 0.5), 0.5, 20),
     "cv-real-hepatic": Workload("cv", _real("hepatic"), 0.5, 10),
     "cv-real-tissue": Workload("cv", _real("tissue"), 0.5, 10),

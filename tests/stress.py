@@ -27,6 +27,7 @@ FORMS = {
     "csr": sparse.csr_array,
     "csc": sparse.csc_matrix,
 }
+LARGE_SEEDS = 10**6  # from here on, supports can outgrow the Cholesky factor
 ROUTES = ("chosen", "moments", "columns", "working set", "outgrown")
 
 
@@ -90,6 +91,8 @@ def random_options(rng, n, p, unit):
 def run_case(seed):
     rng = np.random.default_rng(seed)
     n, p = int(rng.choice([1, 2, 5, 12, 30, 80, 300])), int(rng.choice([1, 2, 3, 8, 17, 40, 150]))
+    if seed >= LARGE_SEEDS:
+        n, p = int(rng.choice([30, 200, 1500])), int(rng.choice([450, 1300]))
     form, route = rng.choice(list(FORMS)), rng.choice(ROUTES)
     X = random_matrix(rng, n, p)
     X = X.astype(np.float32).astype(float) if form == "float32" else X

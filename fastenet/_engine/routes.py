@@ -6,6 +6,7 @@ It ignores the number of threads, so that a problem takes the same route on ever
 import math
 from typing import Any
 
+from .._runtime.job import WORTH_WATCHING
 from .._runtime.limits import fits_in_memory
 
 MOMENTS, COLUMNS, WORKING_SET = "moments", "columns", "working set"
@@ -75,4 +76,6 @@ def route_costs(
 def choose_route(data: Any, rows: int, alphas: int, folds: int = 0) -> tuple[str, float]:
     nonzeros = None if data.is_dense else data.X.nnz * rows // data.rows
     costs = route_costs(rows, data.features, alphas, data.targets, nonzeros, folds)
-    return min(costs.items(), key=lambda cost: cost[1])
+    route = min(costs, key=costs.__getitem__)
+    # A working set's time depends too much on the support for it ever to count as a short call.
+    return route, max(costs[route], WORTH_WATCHING) if route == WORKING_SET else costs[route]

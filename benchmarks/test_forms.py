@@ -1,0 +1,65 @@
+"""`fit` and `predict` across input forms and options, against scikit-learn on the very same objects."""
+
+from functools import lru_cache, partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.linear_model import ElasticNet
+
+import fastenet
+from benchmarks import datasets, judge
+from benchmarks.peers import OURS
+
+SHAPE = (60_000, 60)
+FORMS = {
+    "F": np.asfortranarray,
+    "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "float32": lambda X: X.astype(np.float32),
+    "integer": lambda X: (2 * X).astype(int),
+    "frame": pd.DataFrame,
+    "csr": lambda X: sparse.csr_matrix(X * (np.abs(X) > 2)),
+    "csc": lambda X: sparse.csc_matrix(X * (np.abs(X) > 2)),
+}
+OPTIONS = {
+    "weights": {"sample_weight": 1.0 + np.arange(SHAPE[0]) % 3},
+    "positive": {"positive": True},
+    "ridge": {"l1_ratio": 0.0},
+}
+CASES = [("fit", name) for name in [*FORMS, *OPTIONS]] + [("predict", name) for name in ["C", *FORMS]]
+
+
+@lru_cache(maxsize=1)
+def data_for(name, seed):
+    X, y = datasets.dense(np.random.default_rng(seed), *SHAPE, 0.6)
+    return FORMS.get(name, np.asarray)(X), y
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("call", "name"), CASES)
+@pytest.mark.parametrize("contender", [OURS, "sklearn", "sklearn-gram"])
+def test_form(call, name, contender, row, pytestconfig):
+    X, y = data_for(name, pytestconfig.option.seed)
+    options = {"alpha": 0.02, "l1_ratio": 0.5, **OPTIONS.get(name, {})}
+    weights = options.pop("sample_weight", None)
+    best = fastenet.fit(X, y, sample_weight=weights, tol=1e-12, **options).coef
+
+    def excess(model):
+        def objective(coef):
+            residual = y - np.asarray(X @ coef.astype(float))
+            residual -= np.average(residual, weights=weights)
+            penalty = options["l1_ratio"] * np.abs(coef).sum() + (1 - options["l1_ratio"]) / 2 * coef @ coef
+            return np.average(residual**2, weights=weights) / 2 + options["alpha"] * penalty
+
+        return objective(model.coef if contender == OURS else model.coef_) / objective(best) - 1
+
+    def fit(tol):
+        if contender == OURS:
+            return fastenet.fit(X, y, sample_weight=weights, tol=tol, **options)
+        gram = contender == "sklearn-gram" and not sparse.issparse(X)
+        return ElasticNet(precompute=gram, tol=tol, **options).fit(X, y, weights)
+
+    tol = next(tol for tol in 10 ** -np.arange(1, 9, 0.5) if excess(fit(tol)) <= judge.ACCURACY)
+    run = partial(fit, tol) if call == "fit" else partial(fit(tol).predict, X)
+    row(f"form-{call}-{SHAPE[0]}x{SHAPE[1]}-{name}", contender, 3).time(run)
