@@ -159,6 +159,13 @@ def test_wildly_scaled_columns(route, shape, l1_ratio):
     assert_optimal(fit(X, y, 0.01, l1_ratio), X, y, 0.01, l1_ratio)
 
 
+@pytest.mark.parametrize(("columns", "options"), [(12_000, {}), (700, {"bounds": (-1e9, None)})])
+def test_wildly_scaled_ridge_on_more_columns_than_the_usual_factor_holds(columns, options):
+    X, y = regression(60, columns)
+    X *= np.geomspace(1e-6, 1e3, columns)
+    assert_optimal(fit(X, y, 0.01, 0.0, **options), X, y, 0.01, 0.0, **options)
+
+
 def test_a_rare_indicator_in_a_million_float32_rows():
     X, y = regression(1_000_000, 3)
     X[:, 0] = np.arange(len(y)) % 200_000 == 7

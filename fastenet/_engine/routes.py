@@ -22,6 +22,7 @@ SPARSE_RATE = 1e9
 
 _ROUND = 1.5e-4  # seconds of Python for each round of a working set
 _SOLVE = 1e-6  # seconds of set-up for each model
+_FEW_COLUMNS = 600
 _FEATURE = 20  # a feature's share of the solver's bookkeeping, in values of X
 
 
@@ -77,5 +78,6 @@ def choose_route(data: Any, rows: int, alphas: int, folds: int = 0) -> tuple[str
     nonzeros = None if data.is_dense else data.X.nnz * rows // data.rows
     costs = route_costs(rows, data.features, alphas, data.targets, nonzeros, folds)
     route = min(costs, key=costs.__getitem__)
-    # A working set's time depends too much on the support for it ever to count as a short call.
-    return route, max(costs[route], WORTH_WATCHING) if route == WORKING_SET else costs[route]
+    # With many columns, the time depends too much on the data for the call ever to count as a short one.
+    is_open_ended = route == WORKING_SET or data.features > _FEW_COLUMNS
+    return route, max(costs[route], WORTH_WATCHING) if is_open_ended else costs[route]

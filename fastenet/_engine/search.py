@@ -70,7 +70,9 @@ class Search:
             self.forced = self.movable
             self._begin(alphas[0], False, start)
         # From far above its alpha, a model is reached sooner in steps, which are then left out.
-        is_cold = start is None and not relative and alphas[0] > 0 and self.survey.data.is_dense
+        is_cold = (
+            start is None and not relative and self.wide_ridge is None and alphas[0] > 0 and self.survey.data.is_dense
+        )
         height = self.urges.max() if is_cold else 0.0
         lead_in = min(int(np.log2(height)) - 3, 30) if 32 < height < np.inf else 0
         alphas = np.append(alphas[0] * 2.0 ** np.arange(lead_in, 0, -1), alphas)

@@ -19,6 +19,8 @@ from .models import Models, blank_models
 from .routes import SMALL_WORKSPACE
 from .survey import Survey
 
+_REFINEMENTS = 8
+
 
 def _blocks(survey: Survey, features: Array, l2: Array, job: Job) -> Iterator[tuple[Array, Array]]:
     """Some features at a time, and their columns over root l2, as rows."""
@@ -39,20 +41,32 @@ def solve_wide_ridge(
     """The path over `features`, with all others at 0. None if rounding keeps it from reaching `tol`."""
     p, y = survey.data.features, survey.target(target)
     rows = blank_models(alphas.shape, p, alphas)
-    eigenvalues, vectors = np.linalg.eigh(sum(block.T @ block for _, block in _blocks(survey, features, l2, job)))
-    multipliers = vectors @ ((vectors.T @ y)[:, None] / (np.maximum(eigenvalues, 0)[:, None] + alphas))  # r / alpha
-    residuals, penalties = np.repeat(y[:, None], len(alphas), axis=1), np.zeros(len(alphas))
+    K = sum(block.T @ block for _, block in _blocks(survey, features, l2, job))
+    if survey.intercept:  # no residual has a mean, and rounding must not grow in that direction
+        K = K + np.trace(K) / len(y) / survey.weight * np.outer(survey.roots, survey.roots)
+    eigenvalues, vectors = np.linalg.eigh(K)
+    shrinkage, floor = 1 / (np.maximum(eigenvalues, 0)[:, None] + alphas), ROUNDING * (y @ y)
     rows[:, :p] = 0.0
-    for some, block in _blocks(survey, features, l2, job):
-        scaled = block @ multipliers
-        residuals -= block.T @ scaled
-        penalties += alphas * (scaled**2).sum(axis=0)
-        rows[:, some] = scaled.T / np.sqrt(l2[some])
-    objectives = ((residuals**2).sum(axis=0) + penalties) / 2
-    gaps = ((residuals - alphas * multipliers) ** 2).sum(axis=0) / 2 + ROUNDING * (y @ y)
-    if not np.all(gaps < tol * objectives):
+    misses = np.repeat(y[:, None], len(alphas), axis=1)
+    multipliers = np.zeros(misses.shape)  # r / alpha
+    for _ in range(_REFINEMENTS):
+        multipliers += vectors @ (shrinkage * (vectors.T @ misses))
+        residuals, penalties = np.repeat(y[:, None], len(alphas), axis=1), np.zeros(len(alphas))
+        for some, block in _blocks(survey, features, l2, job):
+            scaled = block @ multipliers
+            residuals -= block.T @ scaled
+            penalties += alphas * (scaled**2).sum(axis=0)
+            rows[:, some] = scaled.T / np.sqrt(l2[some])
+        misses = residuals - alphas * multipliers
+        objectives, gaps = ((residuals**2).sum(axis=0) + penalties) / 2, (misses**2).sum(axis=0) / 2
+        if np.all(gaps <= np.maximum(tol * objectives - floor, floor)):
+            break
+    else:
         return None
     rows[:, INTERCEPT] = survey.intercept * survey.summary[p + target, MEAN] - rows[:, :p] @ survey.shifts
-    rows[:, OBJECTIVE], rows[:, GAP] = objectives / survey.weight, gaps / objectives
+    rows[:, OBJECTIVE], rows[:, GAP] = (
+        objectives / survey.weight,
+        (gaps + floor) / np.maximum(objectives, gaps + floor + 1e-300),
+    )
     rows[:, ITERATIONS], rows[:, STATUS] = 1, CONVERGED
     return Models.from_rows(rows)

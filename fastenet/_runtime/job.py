@@ -112,10 +112,13 @@ class Job:
 
         threads = min(len(pending), self.threads_for(min(seconds, 1e9)))
         helpers = [pool.submit(work, self.threads) for _ in range(threads - 1)]
-        work()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        try:
+            work()
+        finally:
+            begun = [helper for helper in helpers if not helper.cancel()]
+            failures = [helper.exception() for helper in begun]  # waits
+        for failure in filter(None, failures):
+            raise failure
         self.check()
         return results
 
@@ -127,6 +130,7 @@ class Job:
             ):
                 return work()
             future = pool.submit(work, self.threads)
+            pool.finish_before_exit(future)
             self._watch(future)
             return future.result()
         except BaseException:

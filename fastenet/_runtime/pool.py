@@ -3,14 +3,17 @@
 Its threads are daemons, unlike those of concurrent.futures, which refuses work once the main thread has ended.
 """
 
+import atexit
 import os
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 from .limits import usable_cores
+
+_EXIT_WAIT = 10  # seconds
 
 
 class _Pool:
@@ -18,6 +21,7 @@ class _Pool:
         self.tasks: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
         self.size = 0
         self.lock = threading.Lock()
+        self.unfinished: set[Future[Any]] = set()
 
     def submit(self, function: Callable[[], Any], threads: int) -> Future[Any]:
         """Queue a call, with up to `threads` threads in the pool but never more than there are cores."""
@@ -29,6 +33,11 @@ class _Pool:
         future: Future[Any] = Future()
         self.tasks.put((future, function))
         return future
+
+    def finish_before_exit(self, future: Future[Any]) -> None:
+        """After Ctrl-C a call may still be inside LAPACK, which crashes if the process ends around it."""
+        self.unfinished.add(future)
+        future.add_done_callback(self.unfinished.discard)
 
     def _serve(self) -> None:
         while True:
@@ -44,5 +53,6 @@ class _Pool:
 
 
 pool = _Pool()
+atexit.register(lambda: wait(list(pool.unfinished), _EXIT_WAIT))
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _Pool.__init__(pool))  # a child inherits no threads

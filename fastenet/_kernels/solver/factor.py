@@ -99,7 +99,7 @@ def solve_factored(U: Array, table: Array, row: int, size: int) -> None:
 
 
 @inline
-def _append_cost(design: Any, old: int, new: int) -> float:
+def append_cost(design: Any, old: int, new: int) -> float:
     _, _, add_cost, dot_cost = sizes(design)
     entries = 0.5 * (new * new - old * old)
     return (new - old) * (2 * add_cost + 200) + entries * dot_cost + (new * new * new - old * old * old) / 18
@@ -113,7 +113,7 @@ def update_factor(design: Any, work: Work, count: int, allowance: float) -> tupl
     Returns whether it was done, and the price of a new factor.
     """
     lists, notes = work.lists, work.notes[0]
-    if count > notes.capacity:
+    if count > len(work.factor):
         return False, 1e300
     for i in range(notes.factored):
         lists[MARKS, lists[FACTORED, i]] = 0
@@ -123,8 +123,8 @@ def update_factor(design: Any, work: Work, count: int, allowance: float) -> tupl
     for i in range(notes.factored):
         kept += lists[MARKS, lists[FACTORED, i]]
         price += (1 - lists[MARKS, lists[FACTORED, i]]) * (notes.factored - i) * (notes.factored + 400.0)
-    price += _append_cost(design, kept, count)
-    new_price = _append_cost(design, 0, count)
+    price += append_cost(design, kept, count)
+    new_price = append_cost(design, 0, count)
     budget = notes.debt + allowance
     if new_price <= price or (notes.stale and new_price <= budget):
         if new_price > budget:

@@ -7,7 +7,7 @@ from ..control import stopped
 from ..simd import LANES, clip, item, larger, smaller, store
 from ..vectors import LINE, Array, add_row, clear_row, copy_row, dot
 from .designs import column_add, column_dot, combine, sizes
-from .factor import solve_factored, update_factor
+from .factor import append_cost, solve_factored, update_factor
 from .workspace import (
     ACTIVE,
     COEF,
@@ -19,6 +19,7 @@ from .workspace import (
     INVERSE,
     L1,
     L2,
+    LARGEST_FACTOR,
     LOWER,
     MARKS,
     PRODUCT,
@@ -185,6 +186,8 @@ def newton(design: Any, work: Work, active: int, target: float, patience: int, m
         limit = int(clip((price - notes.debt) / cost, 3.0, patience))
         iterations, solved = _conjugate_gradients(design, work, count, factored, target, limit)
         notes.debt += (iterations - factored) * cost
+        if len(work.factor) < count <= LARGEST_FACTOR:
+            notes.overtime += iterations * cost / append_cost(design, 0, count)
         frozen = _projected_search(design, work, count)
         # Without a factor a step is dear, and sweeps are the better way to settle which features are in.
         if (frozen == 0 and solved) or not (factored or notes.debt >= price):

@@ -4,15 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import allocator, entry, inline, kernel
+from ..compiler import allocator, entry, inline
 from ..control import MODELS_FITTED, stopped
 from ..moments import HEADER, MEAN, WEIGHT, shape_of
 from ..simd import clip, item, larger, root, smaller
 from ..vectors import Array
 from .designs import sizes
 from .penalty import Options, set_alpha, set_problem
-from .solve import BAD_INPUT, CONVERGED, INTERRUPTED, solve
-from .workspace import COEF, CORRELATION, L1_PER_ALPHA, L2_PER_ALPHA, LOWER, NORM, UPPER, Work, new_work
+from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, solve
+from .workspace import (
+    COEF,
+    CORRELATION,
+    L1_PER_ALPHA,
+    L2_PER_ALPHA,
+    LOWER,
+    NORM,
+    UPPER,
+    Work,
+    new_work,
+    with_largest_factor,
+)
 
 # A model is a row: its coefficients, and then these.
 EXTRAS = 6
@@ -62,7 +73,7 @@ def _extrapolate(work: Work, models: Array, row: int) -> None:
             table[COEF, j] = clip(guess, item(table, (LOWER, j)), item(table, (UPPER, j)))
 
 
-@kernel
+@allocator
 def solve_path(
     design: Any, work: Work, target: int, l1_ratio: float, options: Options,
     models: Array, first: int, warm: int, relative: bool,
@@ -92,7 +103,12 @@ def solve_path(
         if stopped(work.control):
             return INTERRUPTED
         set_alpha(work, models[row, ALPHA] if row >= first else OVERWHELMING)
-        objective, gap, iterations, status = solve(design, work, options, options.aim if row >= first else 0.0)
+        iterations = 0
+        while True:
+            objective, gap, iterations, status = solve(design, work, options, options.aim * (row >= first), iterations)
+            if status != CRAMPED:
+                break
+            work = with_largest_factor(work)
         if row < first:
             top = _largest_useful_alpha(work, l1_ratio) if relative else 1.0
             continue

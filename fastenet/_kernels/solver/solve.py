@@ -15,9 +15,10 @@ from .newton import newton
 from .penalty import Options, coordinate_update
 from .workspace import ACTIVE, COEF, DIAGONAL, INVERSE, L1, LOWER, SPARE, STATE, UPPER, VIOLATION, Work
 
-CONVERGED, ITERATION_LIMIT, UNRESOLVED, BAD_INPUT, INTERRUPTED = range(5)
+CONVERGED, ITERATION_LIMIT, UNRESOLVED, BAD_INPUT, INTERRUPTED, CRAMPED = range(6)
 
 _FEW_ENTRANTS = 32
+_MAX_OVERTIME = 4
 _MAX_STALLS = 12
 _MAX_ROUNDING = 2e-12
 _HIGHEST_FLOOR = 1e-10  # of y'y
@@ -48,8 +49,8 @@ def _choose_active(work: Work) -> tuple[int, bool]:
         violators += violation > 0
         worst = larger(worst, violation)
     room = larger(support, _FEW_ENTRANTS)
-    if support < notes.capacity < notes.features:
-        room = smaller(room, larger(notes.capacity - support, _FEW_ENTRANTS))
+    if support < len(work.factor) < notes.features:
+        room = smaller(room, larger(len(work.factor) - support, _FEW_ENTRANTS))
     threshold, too_high = 0.0, worst
     if violators > room:
         for _ in range(20):
@@ -107,10 +108,11 @@ def _sweep_while_quick(design: Any, work: Work, active: int, target: float, limi
 
 
 @kernel
-def solve(design: Any, work: Work, options: Options, aim: float) -> tuple[float, float, int, int]:
+def solve(design: Any, work: Work, options: Options, aim: float, iterations: int) -> tuple[float, float, int, int]:
     """Improve table[COEF] until the relative gap is `aim`. Returns the objective, gap, iterations and status."""
     notes = work.notes[0]
-    iterations = stalls = rounds = 0
+    stalls = rounds = 0
+    notes.overtime = 0.0
     best_gap = best_objective = np.inf
     refresh, drift, crowded = True, 0.0, False
     while True:
@@ -141,6 +143,8 @@ def solve(design: Any, work: Work, options: Options, aim: float) -> tuple[float,
         best_gap, best_objective = smaller(best_gap, gap), smaller(best_objective, objective)
         if stopped(work.control):
             return np.nan, np.nan, iterations, INTERRUPTED
+        if notes.overtime > _MAX_OVERTIME or (notes.overtime > 0 and stalls > 2):
+            return np.nan, np.nan, iterations, CRAMPED
         if iterations >= options.max_iter or stalls > _MAX_STALLS:
             status = UNRESOLVED if stalls > _MAX_STALLS else ITERATION_LIMIT
             if gap + noise <= options.tol * objective:
@@ -150,7 +154,7 @@ def solve(design: Any, work: Work, options: Options, aim: float) -> tuple[float,
         # One gap falls with the squared violations, and the other with their root.
         active, crowded = _choose_active(work)
         scaled_cut = allowed / scaled_gap
-        deepest = 1e-2 if crowded else 1e-3 if active > notes.capacity else 1e-14  # where the face may yet change
+        deepest = 1e-2 if crowded else 1e-3 if active > len(work.factor) else 1e-14  # where the face may yet change
         cut = larger(0.3 * larger(allowed / plain_gap, scaled_cut * scaled_cut), deepest)
         target = larger(energy * cut, 0.1 * notes.slack * notes.slack)
         limit = smaller(1 if notes.crawling else 50, options.max_iter - iterations)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiler import allocator
+from ..simd import smaller
 from ..vectors import LINE, Array, aligned, odd_lines, padded, zeros
 
 # Rows of Work.table with an entry per feature.
@@ -33,10 +34,10 @@ NOTES = np.dtype(
         ("target_squares", np.float64),
         ("rounding", np.float64),  # the relative error assumed of a correlation
         ("slack", np.float64),  # the error of x'r / |x| that this comes to
-        ("capacity", np.int64),  # the most features that the factor can hold
-        ("factored", np.int64),  # how many it holds
+        ("factored", np.int64),  # how many features the factor holds
         ("damping", np.float64),
         ("debt", np.float64),  # iterative work that a current factor would have saved
+        ("overtime", np.float64),  # on this model, as a multiple of the price of a factor that there is no room for
         ("stale", np.bool_),  # the ridge term has changed since the factor was made
         ("crawling", np.bool_),  # sweeps were too slow last time
         ("unpenalised", np.bool_),  # some feature has no penalty to speak of
@@ -57,16 +58,31 @@ class Work(NamedTuple):
     control: Array
 
 
+LARGEST_FACTOR = 4096
+
+
+@allocator
+def _new_factor(capacity: int) -> Array:
+    return aligned(capacity, odd_lines(capacity + 2 * LINE))
+
+
 @allocator
 def new_work(features: int, state_size: int, capacity: int, control: Array) -> Work:
     notes = np.empty(1, NOTES)
     notes[0].features = features
-    notes[0].capacity = capacity
     return Work(
         zeros(TABLE_ROWS, padded(features) + LINE),
         np.empty((LIST_ROWS, features + LINE), np.int64),
         zeros(STATE_ROWS, padded(state_size)),
-        aligned(capacity, odd_lines(capacity + 2 * LINE)),
+        _new_factor(capacity),
         notes,
         control,
     )
+
+
+@allocator
+def with_largest_factor(work: Work) -> Work:
+    notes = work.notes[0]
+    notes.factored, notes.debt = 0, 1e200
+    factor = _new_factor(smaller(notes.features, LARGEST_FACTOR))
+    return Work(work.table, work.lists, work.states, factor, work.notes, work.control)
