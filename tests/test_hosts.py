@@ -70,6 +70,21 @@ def test_joblib_workers_share_the_cores():
     assert set(joblib.Parallel(max(cores, 2))(joblib.delayed(lambda: Job().threads)() for _ in range(4))) == {1}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs thread affinity")
+def test_other_libraries_do_not_take_our_cores():
+    code = """
+        import os, threading, time
+        from fastenet._runtime.job import Job
+        from fastenet._runtime.pool import pool
+        threading.Thread(target=time.sleep, args=(99,), daemon=True).start()
+        cpus, threads = os.sched_getaffinity(0), Job().threads
+        os.environ.update(OMP_PROC_BIND="TRUE", OMP_NUM_THREADS="1")
+        os.sched_setaffinity(0, {min(cpus)})
+        print(Job().threads == threads, pool.submit(lambda: os.sched_getaffinity(0), 1).result() == cpus)
+    """
+    assert run_python(code) == "True True"
+
+
 def test_a_thread_that_outlives_the_main_one():
     code = """
         import threading, numpy as np, fastenet

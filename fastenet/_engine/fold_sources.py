@@ -105,7 +105,8 @@ def prepare_folds(data: Data, folds: Folds, route: str, options: Options, job: J
     rows = RowFolds(data, folds, route, options)
     size = moments_bytes(data.features, data.targets)
     # Parts must be few enough to hold, and for merging them to be quicker than reading rows again.
-    limit = min(max(data.values.nbytes / 4, 64 * SMALL_WORKSPACE) / size, max(folds.count + 1, data.rows / 50))
+    one_for_each_fold = min(folds.count + 1, 64 * SMALL_WORKSPACE / size)
+    limit = max(one_for_each_fold, min(max(data.values.nbytes / 4, SMALL_WORKSPACE) / size, data.rows / 50))
     parts = folds.parts(limit) if route == MOMENTS else None
     if parts is None:
         return rows

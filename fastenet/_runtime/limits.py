@@ -10,6 +10,9 @@ from pathlib import Path
 from .._errors import TooLargeError
 
 _NEVER_TOO_LARGE = 2**26
+# joblib and Dask tell their worker processes their share of the cores through these. They are read once, as BLAS
+# reads them, because starting a local Dask cluster also sets them in the parent.
+_SHARES = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
 
 
 def _cgroup_numbers(name: str) -> list[int]:
@@ -24,15 +27,22 @@ def _cpu_quota() -> float:
     return math.ceil(quota[0] / quota[1]) if quota else math.inf
 
 
+def allowed_cpus() -> set[int]:
+    """Linux only. OMP_PROC_BIND, which some libraries set on import, pins the calling thread but not the process."""
+    cpus = os.sched_getaffinity(0)
+    for thread in os.listdir("/proc/self/task") if "OMP_PROC_BIND" in os.environ else ():
+        with contextlib.suppress(OSError):  # it has ended
+            cpus |= os.sched_getaffinity(int(thread))
+    return cpus
+
+
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = len(allowed_cpus()) if sys.platform == "linux" else os.cpu_count() or 1
     return int(min(cores, _cpu_quota()))
 
 
 def default_threads() -> int:
-    """joblib and Dask tell their worker processes their share of the cores through these variables."""
-    shares = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
-    return max(1, min([usable_cores(), *(int(share) for share in shares if share.isdigit())]))
+    return max(1, min([usable_cores(), *(int(share) for share in _SHARES if share.isdigit())]))
 
 
 def usable_memory() -> float:

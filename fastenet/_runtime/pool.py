@@ -6,12 +6,13 @@ Its threads are daemons, unlike those of concurrent.futures, which refuses work 
 import atexit
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any
 
-from .limits import usable_cores
+from .limits import allowed_cpus, usable_cores
 
 _EXIT_WAIT = 10  # seconds
 
@@ -40,6 +41,8 @@ class _Pool:
         future.add_done_callback(self.unfinished.discard)
 
     def _serve(self) -> None:
+        if sys.platform == "linux":
+            os.sched_setaffinity(0, allowed_cpus())
         while True:
             self._run(*self.tasks.get())
 
