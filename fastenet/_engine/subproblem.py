@@ -127,7 +127,7 @@ class Subproblem:
             bounds=np.ascontiguousarray(bounds[:, self.features]) if len(bounds) else bounds,
         )
         if rough:
-            options = options._replace(tol=max(options.tol, _ROUGH), aim=max(options.tol, _ROUGH))
+            options = options._replace(tol=max(options.tol, _ROUGH), aim=max(options.aim, _ROUGH))
         control = job.control
         fitted = control[MODELS_FITTED]
         solve_targets(self.design, 0, self.l1_ratio, options, rows[None], first, warm, relative, control)
