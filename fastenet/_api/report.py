@@ -10,6 +10,7 @@ import numpy as np
 
 from .._engine.models import Models
 from .._errors import ConvergenceWarning
+from .._inputs.data import OVERFLOW
 from .._kernels.solver.path import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import Options
 from .._kernels.solver.solve import BAD_INPUT, CONVERGED, ITERATION_LIMIT
@@ -33,7 +34,7 @@ def check_convergence(extras: Array, options: Options, hidden_failures: bool = F
     """One warning for all the models that did not converge. `hidden_failures` are those of folds."""
     failed = extras[extras[:, STATUS] != CONVERGED]
     if np.any(failed[:, STATUS] == BAD_INPUT):
-        raise ValueError("The objective overflows: X, y, sample_weight, the penalty or a bound is too large.")
+        raise ValueError(OVERFLOW)
     if len(failed) == 0 and not hidden_failures:
         return
     subject = "The model" if len(extras) == 1 else f"{len(failed):,} of {len(extras):,} models"

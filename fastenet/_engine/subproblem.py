@@ -49,8 +49,7 @@ class Subproblem:
         self.design: Any = None
 
     def admit(self, newcomers: Array, vacant: Array, job: Job) -> None:
-        """Put features into the `vacant` slots, and then into new ones."""
-        vacant = vacant[: len(newcomers)]
+        """Put features into all of the `vacant` slots, and then into new ones."""
         count = len(self.features) + len(newcomers) - len(vacant)
         slots = np.concatenate([vacant, np.arange(len(self.features), count)])
         self.features = np.resize(self.features, count)
@@ -65,7 +64,7 @@ class Subproblem:
         if not survey.data.is_dense:
             self.design = self.columns = self._sparse(summary)
         else:
-            self.columns = None
+            self.columns = None  # let go of the old copies, so that growing can free them
             self.design = self.design if isinstance(self.design, Gram) else None
             self.columns = Columns(summary, self._copy(newcomers, slots, job))
             self.design = self._gram(slots, job) if 2 * count <= n else self.columns

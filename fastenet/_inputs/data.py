@@ -20,6 +20,7 @@ def frozen(array: Array) -> Array:
 
 
 _NO_DOUBLES, _NO_SINGLES = frozen(np.empty(0)), frozen(np.empty(0, np.float32))
+OVERFLOW = "The objective overflows: X, y, sample_weight, the penalty or a bound is too large."
 UNWEIGHTED = np.empty(0)
 IN_ORDER = np.empty(0, np.int64)
 
@@ -198,4 +199,4 @@ class Data:
     def refuse_values(self) -> NoReturn:
         if found := self.first_bad_value():
             raise bad_value_error(*found)
-        raise ValueError("The objective overflows: X, y, sample_weight, the penalty or a bound is too large.")
+        raise ValueError(OVERFLOW)
