@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
+from .blocks import row_and_weight
 from .compiler import entry, inline
-from .moments import HEADER, MEAN, SQUARES, WEIGHT, row_and_weight, shape_of
+from .moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
 from .simd import LANES, item, lane_sum, larger, load, load_up_to, smaller, splat, store
 from .solver.path import INTERCEPT
 from .storage import Dense, element, row_dot
-from .vectors import Array, add_row, clear_row, padded, zeros
+from .vectors import LINE, Array, add_listed_rows, add_row, clear_row, list_nonzero, padded, zeros
 
 _BAND = 2048  # rows whose predictions stay in L1
 
@@ -84,7 +87,7 @@ def errors_from_moments(moments: Array, first_target: int, models: Array, errors
     """
     cancelling = False
     features = shape_of(moments)[0]
-    product = zeros(1, padded(features))
+    product, used, scales = zeros(1, padded(features)), np.empty(features + LINE, np.int64), np.empty(features)
     for t in range(len(models)):
         target, path = features + first_target + t, models[t]
         for m in range(len(path)):
@@ -93,11 +96,13 @@ def errors_from_moments(moments: Array, first_target: int, models: Array, errors
             add_row(moments, target, -2.0, product, 0, 0, features)
             offset = moments[target, MEAN] - path[m, INTERCEPT]
             size = moments[target, SQUARES]
-            for j in range(features):
-                if path[m, j] != 0:
-                    add_row(moments, j, path[m, j], product, 0, 0, features)
-                    offset -= path[m, j] * moments[j, MEAN]
-                    size += path[m, j] * (path[m, j] * moments[j, SQUARES])
+            count = list_nonzero(path, m, features, used)
+            for i in range(count):
+                j = item(used, i)
+                scales[i] = w = item(path, (m, j))
+                offset -= w * moments[j, MEAN]
+                size += w * (w * moments[j, SQUARES])
+            add_listed_rows(moments, used, scales, count, product, 0)
             total = splat(0.0)
             for j in range(0, features, LANES):
                 total += load(product, (0, j)) * load_up_to(path, (m, j), features - j)

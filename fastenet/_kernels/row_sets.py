@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .blocks import Block, new_block, row_and_weight, summarize_rows
 from .compiler import by_type, entry, inline
 from .control import stopped
 from .gather import gather_dense
-from .moments import HEADER, MEAN, WEIGHT, Block, add_rows, complete, new_block, reset, row_and_weight
+from .moments import HEADER, MEAN, WEIGHT, complete, reset
 from .predict import add_errors_on_rows
 from .simd import larger, root, smaller
 from .solver.designs import Columns, Gram
@@ -63,7 +64,7 @@ def _load_columns(
     intercept: bool, block: Block, control: Array,
 ) -> None:  # fmt: skip
     reset(design.summary, X.columns, Y.columns)
-    add_rows(X, Y, weights, order, start, stop, design.summary, design.summary, 0, 0, block, control)
+    summarize_rows(X, Y, weights, order, start, stop, design.summary, design.summary, 0, 0, block, control)
     _gather_all(design, X, Y, weights, order, start, stop, intercept)
 
 

@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from .compiler import inline
+
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 8 if "+avx512f" in _FEATURES else 4
 
@@ -173,6 +175,40 @@ def lane_max(_: Any, vector: Any) -> Any:
     return types.float64(register), _reducer(_larger)
 
 
+def _nonzero_lanes(builder: Any, vector: Any) -> Any:
+    return builder.fcmp_unordered("!=", vector, _DOUBLES(None))
+
+
+@intrinsic
+def any_lane(_: Any, vector: Any) -> Any:
+    """1 if some lane is not 0, else 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = builder.bitcast(_nonzero_lanes(builder, values[0]), ir.IntType(LANES))
+        return builder.zext(builder.icmp_unsigned("!=", lanes, lanes.type(0)), cgutils.intp_t)
+
+    return types.intp(register), emit
+
+
+def _lanes_below(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed("<", ir.VectorType(count.type, LANES)(list(range(LANES))), _broadcast(builder, count))
+
+
+@intrinsic
+def first_lanes(_: Any, vector: Any, count: Any) -> Any:
+    """`vector`, with zeros from lane `count` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(_lanes_below(builder, values[1]), values[0], _DOUBLES(None))
+
+    return register(register, types.intp), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, values: builder.cttz(values[0], cgutils.true_bit)
+
+
 def address_of(context: Any, builder: Any, signature: Any, values: Any, count: Any = _ONE) -> Any:
     """Where array[index] is. With Numba's bounds checking on, the `count` items from there are checked."""
     array_type, index_type = signature.args[:2]
@@ -228,7 +264,6 @@ def load_up_to(_: Any, array: Any, index: Any, count: Any) -> Any:
         count = _smaller(builder, values[2], _ALL_LANES)
         pointer = _register_pointer(context, builder, signature, values, count)
         kind = ir.VectorType(context.get_data_type(array.dtype), LANES)
-        lanes = ir.VectorType(count.type, LANES)(list(range(LANES)))
         name = f"llvm.masked.load.v{LANES}f{array.dtype.bitwidth}.p0"
         # A masked load is slow, and hides from the prefetcher, so only the end pays for one.
         result = cgutils.alloca_once(builder, kind)
@@ -236,7 +271,7 @@ def load_up_to(_: Any, array: Any, index: Any, count: Any) -> Any:
             with whole:
                 builder.store(builder.load(pointer, align=1), result)
             with ragged:
-                mask = builder.icmp_signed("<", lanes, _broadcast(builder, count))
+                mask = _lanes_below(builder, count)
                 builder.store(_llvm_call(builder, name, kind, pointer, _INT32(1), mask, kind(None)), result)
         return _widen(builder, builder.load(result))
 
@@ -244,17 +279,21 @@ def load_up_to(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic
-def load_strided(_: Any, flat: Any, index: Any, step: Any) -> Any:
-    """flat[index], flat[index + step], and so on."""
+def load_strided(_: Any, flat: Any, index: Any, step: Any, count: Any) -> Any:
+    """flat[index], flat[index + step], and so on. After `count` items, the last is repeated."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, position = ir.VectorType(context.get_data_type(flat.dtype), LANES)(ir.Undefined), values[1]
+        vector, last = (
+            ir.VectorType(context.get_data_type(flat.dtype), LANES)(ir.Undefined),
+            builder.sub(values[3], _ONE),
+        )
         for lane in range(LANES):
+            position = builder.add(values[1], builder.mul(values[2], _smaller(builder, last.type(lane), last)))
             value = builder.load(address_of(context, builder, signature, (values[0], position)))
-            vector, position = builder.insert_element(vector, value, _INT32(lane)), builder.add(position, values[2])
+            vector = builder.insert_element(vector, value, _INT32(lane))
         return _widen(builder, vector)
 
-    return register(flat, types.intp, types.intp), emit
+    return register(flat, types.intp, types.intp, types.intp), emit
 
 
 @intrinsic
@@ -268,13 +307,65 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, flat: Any, index: Any) -> Any:
-    """Ask for the cache line of flat[index]. Nothing is read, so the index may be out of range."""
+def store_nonzero_places(_: Any, array: Any, index: Any, vector: Any, first: Any) -> Any:
+    """Store first + lane for each lane that is not 0, and return how many. There must be room for LANES integers."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(flat)(context, builder, values[0]).data
-        pointer = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind, nonzero = ir.VectorType(cgutils.intp_t, LANES), _nonzero_lanes(builder, values[2])
+        places = builder.add(_broadcast(builder, values[3]), kind(list(range(LANES))))
+        packed = _llvm_call(
+            builder, f"llvm.experimental.vector.compress.v{LANES}i64", kind, places, nonzero, kind(None)
+        )
+        builder.store(packed, _register_pointer(context, builder, signature, values, _ALL_LANES), align=1)
+        return builder.zext(builder.ctpop(builder.bitcast(nonzero, ir.IntType(LANES))), cgutils.intp_t)
+
+    return types.intp(array, index, register, types.intp), emit
+
+
+@intrinsic
+def mirror(_: Any, matrix: Any, i: Any, j: Any) -> Any:
+    """matrix[j : j + LANES, i : i + LANES] = the transpose of matrix[i : i + LANES, j : j + LANES]"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def place(row: Any, lane: int, column: Any) -> Any:
+            kind = types.UniTuple(types.intp, 2)
+            index = context.make_tuple(builder, kind, [builder.add(row, row.type(lane)), column])
+            return _register_pointer(context, builder, types.void(matrix, kind), (values[0], index), _ALL_LANES)
+
+        rows = [builder.load(place(values[1], lane, values[2]), align=1) for lane in range(LANES)]
+        for _ in range(LANES.bit_length() - 1):  # each round takes the even lanes of a pair, and then the odd
+            orders = [ir.VectorType(_INT32, LANES)(list(range(odd, 2 * LANES, 2))) for odd in (0, 1)]
+            rows = [builder.shuffle_vector(*rows[r : r + 2], order) for order in orders for r in range(0, LANES, 2)]
+        for lane, row in enumerate(rows):
+            builder.store(row, place(values[2], lane, values[1]), align=1)
+        return context.get_dummy_value()
+
+    return types.void(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def place_of(_: Any, array: Any, index: Any) -> Any:
+    """The address of the item `index` places after the array's first, which may be out of range."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.ptrtoint(builder.gep(data, [values[1]]), cgutils.intp_t)
+
+    return types.intp(array, types.intp), emit
+
+
+@intrinsic
+def prefetch_at(_: Any, address: Any) -> Any:
+    """Ask for a cache line. Nothing is read, so any address will do."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
         _llvm_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT32(0), _INT32(2), _INT32(1))
         return context.get_dummy_value()
 
-    return types.void(flat, types.intp), emit
+    return types.void(types.intp), emit
+
+
+@inline
+def prefetch(array: Any, index: int) -> None:
+    prefetch_at(place_of(array, index))

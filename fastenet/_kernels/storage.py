@@ -3,8 +3,11 @@
 from typing import Any, NamedTuple
 
 from .compiler import by_type, inline
-from .simd import LANES, item, lane_sum, load_strided, load_up_to, prefetch, smaller, splat, store
-from .vectors import LINE, Array, clear_row
+from .simd import LANES, item, lane_sum, larger, load, load_strided, load_up_to, place_of, prefetch, splat
+from .vectors import Array, clear_row, padded
+
+# Forms of rows. A plain one can be read in whole registers.
+PLAIN_DOUBLE, PLAIN_SINGLE, ANY_FORM = range(3)
 
 
 class Dense(NamedTuple):
@@ -38,67 +41,62 @@ def element(X: Dense, i: int, j: int) -> float:
 
 
 @inline
-def _copy_rows(flat: Array, X: Dense, ids: Array, count: int, block: Array, offset: int) -> None:
-    if X.column_step == 1 and X.columns > 2:
-        for t in range(count):
-            first = item(ids, t) * X.row_step
-            for j in range(0, X.columns, LANES):
-                store(block, (t, offset + j), load_up_to(flat, first + j, X.columns - j))
-    else:
-        step, whole = X.column_step, X.columns & -LANES
-        for j in range(0, whole, LANES):
-            for t in range(count):
-                store(block, (t, offset + j), load_strided(flat, item(ids, t) * X.row_step + j * step, step))
-        for j in range(whole, X.columns):
-            for t in range(count):
-                block[t, offset + j] = item(flat, item(ids, t) * X.row_step + j * step)
+def _fetch_flat(flat: Array, X: Dense, i: int, coming: int, j: int, plain: bool) -> Any:
+    if plain:
+        prefetch(flat, coming * X.row_step + j)
+        return load(flat, i * X.row_step + j)
+    prefetch(flat, coming * X.row_step + (j + i % LANES) * X.column_step)  # LANES rows cover a register's columns
+    return load_strided(flat, i * X.row_step + j * X.column_step, X.column_step, X.columns - j)
 
 
-def _read_dense(X: Dense, ids: Array, count: int, block: Array, offset: int) -> None:
-    if len(X.double):
-        _copy_rows(X.double, X, ids, count, block, offset)
-    else:
-        _copy_rows(X.single, X, ids, count, block, offset)
+def _fetch_dense(X: Dense, i: int, coming: int, j: int, block: Array, t: int, form: int) -> Any:
+    if form == PLAIN_DOUBLE or (form == ANY_FORM and len(X.double)):
+        return _fetch_flat(X.double, X, i, coming, j, form != ANY_FORM)
+    return _fetch_flat(X.single, X, i, coming, j, form != ANY_FORM)
 
 
-def _read_sparse(X: Any, ids: Array, count: int, block: Array, offset: int) -> None:
-    for t in range(count):
+def _fetch_sparse(X: Sparse, i: int, coming: int, j: int, block: Array, t: int, form: int) -> Any:
+    return load(block, (t, j))
+
+
+# A register of X[i, j:], which is to be block[t]. Lanes past the last column may hold anything.
+fetch = by_type("fetch", {Dense: _fetch_dense, Sparse: _fetch_sparse})
+
+
+def _stage_dense(X: Dense, ids: Array, first: int, stop: int, block: Array) -> int:
+    last = 0
+    for t in range(first, stop):
+        last = larger(last, item(ids, t))
+    if X.column_step != 1 or last * X.row_step + padded(X.columns) > len(X.double) + len(X.single):
+        return ANY_FORM
+    return PLAIN_DOUBLE if len(X.double) else PLAIN_SINGLE
+
+
+def _stage_sparse(X: Sparse, ids: Array, first: int, stop: int, block: Array) -> int:
+    for t in range(first, stop):
         clear_row(block, t)
         for e in range(X.starts[ids[t]], X.starts[ids[t] + 1]):
-            block[t, offset + X.indices[e]] = X.values[e]
+            block[t, X.indices[e]] = X.values[e]
+    return ANY_FORM
 
 
-# block[:count, offset:] = X[ids[:count]], which may zero what lies to the right. Sparse X is by rows.
-read_rows = by_type("read_rows", {Dense: _read_dense, Sparse: _read_sparse})
+# Make the rows ids[first:stop] ready for `fetch`, and return their form. Sparse X is by rows.
+stage_rows = by_type("stage_rows", {Dense: _stage_dense, Sparse: _stage_sparse})
 
 
-@inline
-def _prefetch_flat(flat: Array, X: Dense, order: Array, start: int, count: int, part: int, parts: int) -> None:
-    if X.column_step == 1:
-        for position in range(start + count * part // parts, start + count * (part + 1) // parts):
-            first = (item(order, position) if len(order) else position) * X.row_step
-            for j in range(0, X.columns + LINE * (len(order) > 0), LINE):
-                prefetch(flat, first + smaller(j, X.columns - 1))
-    else:
-        for j in range(X.columns * part // parts, X.columns * (part + 1) // parts):
-            for position in range(start, start + count, LINE):
-                prefetch(flat, j * X.column_step + (item(order, position) if len(order) else position))
-
-
-def _prefetch_dense(X: Dense, order: Array, start: int, count: int, part: int, parts: int) -> None:
-    count = smaller(count, (len(order) if len(order) else X.rows) - start)
+def _dense_memory(X: Dense, first: int, count: int) -> tuple[int, int]:
+    size = count * X.row_step * (X.column_step == 1)
     if len(X.double):
-        _prefetch_flat(X.double, X, order, start, count, part, parts)
-    else:
-        _prefetch_flat(X.single, X, order, start, count, part, parts)
+        return place_of(X.double, first * X.row_step), 8 * size
+    return place_of(X.single, first * X.row_step), 4 * size
 
 
-def _prefetch_sparse(X: Sparse, order: Array, start: int, count: int, part: int, parts: int) -> None:
-    pass
+def _sparse_memory(X: Sparse, first: int, count: int) -> tuple[int, int]:
+    return place_of(X.values, 0), 0
 
 
-# Ask for one of `parts` shares of the rows order[start : start + count].
-prefetch_rows = by_type("prefetch_rows", {Dense: _prefetch_dense, Sparse: _prefetch_sparse})
+# The address and the bytes of `count` rows from `first` on. There are no bytes unless they lie together.
+memory_of_rows = by_type("memory_of_rows", {Dense: _dense_memory, Sparse: _sparse_memory})
 
 
 @inline

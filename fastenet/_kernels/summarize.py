@@ -4,24 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from .blocks import Block, new_block, read_unshifted, row_and_weight, summarize_rows
 from .compiler import by_type, entry, kernel
 from .control import ROWS_READ, stopped
-from .moments import (
-    HEADER,
-    MEAN,
-    MEAN_REST,
-    SQUARES,
-    WEIGHT,
-    Block,
-    add_rows,
-    new_block,
-    new_moments,
-    reset,
-    row_and_weight,
-    set_mean,
-)
+from .moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT, new_moments, reset, set_mean
 from .simd import item, smaller
-from .storage import Dense, Sparse, element, read_rows
+from .storage import Dense, Sparse, element
 from .vectors import LINE, Array, clear_row, zeros
 
 # Above this share of stored entries, dense blocks are faster than products of sparse rows.
@@ -46,8 +34,7 @@ def _sparse_means(
     moments[WEIGHT, HEADER] = weight
     if weight == 0:
         return
-    read_rows(X, block.ids, 1, scratch, 0)
-    read_rows(Y, block.ids, 1, scratch, X.columns)
+    read_unshifted(X, Y, block, 1)
     clear_row(scratch, _STORED)
     clear_row(scratch, _TOTAL)
     for position in range(start, stop):
@@ -70,7 +57,7 @@ def _summarize_sparse(
     moments: Array, block: Block, control: Array,
 ) -> None:  # fmt: skip
     if len(X.values) > DENSE_ENOUGH * X.rows * X.columns:
-        add_rows(X, Y, weights, order, start, stop, moments, moments, 0, 1, block, control)
+        summarize_rows(X, Y, weights, order, start, stop, moments, moments, 0, 1, block, control)
         return
     _sparse_means(X, Y, weights, order, start, stop, moments, block)
     scratch, weight, variables = block.values, moments[WEIGHT, HEADER], X.columns + Y.columns
@@ -125,7 +112,7 @@ def _summarize_dense(
     X: Dense, Y: Dense, weights: Array, order: Array, start: int, stop: int,
     moments: Array, block: Block, control: Array,
 ) -> None:  # fmt: skip
-    add_rows(X, Y, weights, order, start, stop, moments, moments, 0, 1, block, control)
+    summarize_rows(X, Y, weights, order, start, stop, moments, moments, 0, 1, block, control)
 
 
 # Fill empty `moments` from the rows order[start:stop]. Sparse X is by rows.
@@ -147,5 +134,5 @@ def summarize_shard(
     variables = X.columns + Y.columns
     summary = zeros(len(cross), LINE)
     reset(summary, X.columns, Y.columns)
-    add_rows(X, Y, weights, order, 0, rows, summary, cross, shard, shards, new_block(variables), control)
+    summarize_rows(X, Y, weights, order, 0, rows, summary, cross, shard, shards, new_block(variables), control)
     return summary

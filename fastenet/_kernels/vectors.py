@@ -8,10 +8,24 @@ from typing import Any
 import numpy as np
 
 from .compiler import allocator, inline, kernel
-from .simd import LANES, item, lane_sum, larger, load, splat, store
+from .simd import (
+    LANES,
+    item,
+    lane_sum,
+    larger,
+    load,
+    load_up_to,
+    lowest_bit,
+    place_of,
+    prefetch_at,
+    splat,
+    store,
+    store_nonzero_places,
+)
 
 Array = np.ndarray[Any, Any]
 LINE = 8  # float64 values in a cache line, and rows in a tile
+WORD = 64  # bits
 
 
 def padded_size(count: int) -> int:
@@ -56,6 +70,36 @@ def add_row(source: Array, i: int, scale: float, target: Array, k: int, start: i
 
 
 @inline
+def add_four_rows(source: Array, rows: Any, scales: Any, target: Array, k: int) -> None:
+    for j in range(0, target.shape[1], LANES):
+        total = load(target, (k, j)) + scales[0] * load(source, (rows[0], j)) + scales[1] * load(source, (rows[1], j))
+        store(target, (k, j), total + scales[2] * load(source, (rows[2], j)) + scales[3] * load(source, (rows[3], j)))
+
+
+@inline
+def four_items(values: Array, i: int) -> Any:
+    return item(values, i), item(values, i + 1), item(values, i + 2), item(values, i + 3)
+
+
+@inline
+def add_listed_rows(source: Array, rows: Array, scales: Array, count: int, target: Array, k: int) -> None:
+    """target[k] += scales[:count] @ source[rows[:count]]"""
+    for i in range(0, count - 3, 4):
+        add_four_rows(source, four_items(rows, i), four_items(scales, i), target, k)
+    for i in range(count & -4, count):
+        add_row(source, item(rows, i), item(scales, i), target, k, 0, target.shape[1])
+
+
+@inline
+def list_nonzero(source: Array, i: int, stop: int, places: Array) -> int:
+    """List where source[i, :stop] is not 0, and count those places. `places` has LINE more than `stop`."""
+    count = 0
+    for j in range(0, stop, LANES):
+        count += store_nonzero_places(places, count, load_up_to(source, (i, j), stop - j), j)
+    return count
+
+
+@inline
 def dot(a: Array, i: int, b: Array, k: int, start: int, stop: int) -> float:
     even = odd = splat(0.0)  # two sums hide the latency of an addition
     j = start
@@ -95,29 +139,48 @@ def add_tile(tile: Any, scale: float, target: Array, a: int, rows: int, b: int) 
             store(target, (a + i, b), load(target, (a + i, b)) + scale * tile[i])
 
 
-@kernel
-def add_products(
-    source: Array, first: int, last: int, scale: float, target: Array, a: int, rows: int, b: int, stop: int
-) -> None:
-    """target[a : a + rows, b:stop] += scale * S[:, a : a + rows]' S[:, b:stop] for S = source[first:last].
+@inline
+def low_bits(count: int) -> int:
+    """A word with its first `count` bits set."""
+    return (1 << larger(count, 0)) - 1 if count < WORD else -1
 
-    `rows` is at most LINE. This is BLAS's syrk without its packing, which dominates on the thin blocks that
-    arise here, and without a second thread pool to hold back.
+
+@kernel
+def add_products_and_prefetch(
+    source: Array, first: int, chosen: Any, scale: float, target: Array, a: int, rows: int, b: int, stop: int,
+    address: int, step: int,
+) -> None:  # fmt: skip
+    """target[a : a + rows, b:stop] += scale * S[:, a : a + rows]' S[:, b:stop], for some rows S of `source`.
+
+    `chosen` is a pair of words, with a bit for each row from `first` on. `rows` is at most LINE. This is BLAS's
+    syrk without its packing, which dominates on the thin blocks that arise here, and without a second thread pool.
+    Row t asks for address + t * step, so that memory works while the multipliers do.
     """
     while b < stop:
         left = right = zero_tile()
-        if LANES == LINE and b + LANES < stop:  # AVX-512 has the registers for two tiles
-            for t in range(first, last):
+        paired = LANES == LINE and b + LANES < stop  # AVX-512 has the registers for two tiles
+        for word in range(2):
+            bits, base = chosen[1] if word else chosen[0], first + word * WORD
+            while paired and bits:
+                t, bits = base + lowest_bit(bits), bits & (bits - 1)
+                prefetch_at(address + t * step)
                 left = _tile_step(left, source, t, a, load(source, (t, b)))
                 right = _tile_step(right, source, t, a, load(source, (t, b + LANES)))
-            add_tile(right, scale, target, a, rows, b + LANES)
-            done = 2 * LANES
-        else:
-            for t in range(first, last):
+            while bits:
+                t, bits = base + lowest_bit(bits), bits & (bits - 1)
+                prefetch_at(address + t * step)
                 left = _tile_step(left, source, t, a, load(source, (t, b)))
-            done = LANES
         add_tile(left, scale, target, a, rows, b)
-        b += done
+        if paired:
+            add_tile(right, scale, target, a, rows, b + LANES)
+        b += LANES + paired * LANES
+
+
+@inline
+def add_products(
+    source: Array, first: int, chosen: Any, scale: float, target: Array, a: int, rows: int, b: int, stop: int
+) -> None:
+    add_products_and_prefetch(source, first, chosen, scale, target, a, rows, b, stop, place_of(source, 0), 0)
 
 
 @inline

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from ..compiler import by_type, inline
 from ..moments import shape_of
-from ..simd import LANES, item, larger, load, root, smaller, store
-from ..vectors import Array, add_row, copy_row, dot
-from .workspace import COEF, STATE, Work
+from ..simd import LANES, first_lanes, item, larger, load, root, smaller, store
+from ..vectors import Array, add_listed_rows, add_row, copy_row, dot
+from .workspace import COEF, CORRELATION, STATE, Work
 
 
 class Gram(NamedTuple):
@@ -83,19 +83,26 @@ def _sparse_add(design: SparseColumns, j: int, scale: float, states: Array, row:
 column_add = by_type("column_add", {Gram: _gram_add, Columns: _columns_add, SparseColumns: _sparse_add})
 
 
+def _gram_correlate(design: Gram, work: Work) -> None:
+    features = work.notes[0].features
+    for j in range(0, features, LANES):
+        store(work.table, (CORRELATION, j), first_lanes(load(work.states, (STATE, j)), features - j))
+
+
+def _columns_correlate(design: Columns, work: Work) -> None:
+    for j in range(work.notes[0].features):
+        work.table[CORRELATION, j] = column_dot(design, j, work.states, STATE)
+
+
+# table[CORRELATION] = X'r
+correlate = by_type(
+    "correlate", {Gram: _gram_correlate, Columns: _columns_correlate, SparseColumns: _columns_correlate}
+)
+
+
 @inline
 def _add_four_at_a_time(matrix: Array, work: Work, members: int, count: int, scales: int, row: int) -> None:
-    table, lists, states = work.table, work.lists, work.states
-    for i in range(0, count - 3, 4):
-        a, b = item(lists, (members, i)), item(lists, (members, i + 1))
-        c, d = item(lists, (members, i + 2)), item(lists, (members, i + 3))
-        of_a, of_b = item(table, (scales, i)), item(table, (scales, i + 1))
-        of_c, of_d = item(table, (scales, i + 2)), item(table, (scales, i + 3))
-        for j in range(0, states.shape[1], LANES):
-            total = load(states, (row, j)) + of_a * load(matrix, (a, j)) + of_b * load(matrix, (b, j))
-            store(states, (row, j), total + of_c * load(matrix, (c, j)) + of_d * load(matrix, (d, j)))
-    for i in range(count & -4, count):
-        add_row(matrix, item(lists, (members, i)), item(table, (scales, i)), states, row, 0, states.shape[1])
+    add_listed_rows(matrix, work.lists[members], work.table[scales], count, work.states, row)
 
 
 def _gram_combine(design: Gram, work: Work, members: int, count: int, scales: int, row: int) -> None:

@@ -9,11 +9,9 @@ from typing import Any
 from ..compiler import inline, kernel
 from ..control import stopped
 from ..simd import LANES, item, larger, load, root, smaller, store
-from ..vectors import LINE, Array, add_products, add_row, clear_row, dot
+from ..vectors import LINE, WORD, Array, add_products, add_row, clear_row, dot, low_bits
 from .designs import column_add, column_dot, sizes
 from .workspace import DIAGONAL, FACE, FACTORED, L2, MARKS, PIVOT_INVERSE, SPARE, STEP, Work
-
-_PANEL = 64  # rows that stream through the cache together
 
 
 @kernel
@@ -23,8 +21,8 @@ def eliminate(U: Array, table: Array, old: int, new: int, control: Array) -> boo
     while first < new:
         last = smaller(first + LINE, old if first < old else new)
         start = larger(first, old)
-        for panel in range(0, first, _PANEL):
-            add_products(U, panel, smaller(panel + _PANEL, first), -1.0, U, first, last - first, start, new)
+        for panel in range(0, first, WORD):
+            add_products(U, panel, (low_bits(first - panel), 0), -1.0, U, first, last - first, start, new)
         for i in range(first, last):
             for t in range(first, i):
                 add_row(U, t, -item(U, (t, i)), U, i, start, new)

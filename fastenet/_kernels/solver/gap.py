@@ -18,9 +18,9 @@ from ..simd import (
     store,
 )  # fmt: skip
 from ..vectors import Array
-from .designs import column_dot, residual_squares
+from .designs import correlate, residual_squares
 from .penalty import HUGE, coordinate_update
-from .workspace import COEF, CORRELATION, L1, L2, LOWER, NORM, STATE, UPPER, VIOLATION, Work
+from .workspace import COEF, CORRELATION, L1, L2, LOWER, NORM, UPPER, VIOLATION, Work
 
 _JUST_INSIDE = 1 - 1e-15
 
@@ -37,8 +37,7 @@ def _fenchel_excess(table: Array, j: int, u: Any, inverse_l2: Any) -> Any:
 def duality_gap(design: Any, work: Work) -> tuple[float, float, float, float, float]:
     """The gaps at the dual points r and t r, the objective, its rounding error, and the squared violations."""
     table, notes = work.table, work.notes[0]
-    for j in range(notes.features):
-        table[CORRELATION, j] = column_dot(design, j, work.states, STATE)
+    correlate(design, work)
 
     reach = splat(0.0)
     for j in range(0, notes.features, LANES):

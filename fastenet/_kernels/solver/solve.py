@@ -1,19 +1,20 @@
 """The solver at one alpha: coordinate sweeps while they are quick, Newton steps when they are not."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ..compiler import inline, kernel
 from ..control import stopped
-from ..simd import item, larger, smaller
+from ..simd import LANES, if_greater, item, lane_max, lane_sum, larger, load, magnitude, smaller, splat, store
+from ..vectors import list_nonzero, padded
 from .conditioning import is_resolved
-from .designs import column_add, column_dot, combine, sizes, start_from_target
+from .designs import combine, start_from_target
 from .gap import duality_gap
 from .newton import newton
-from .penalty import Options, coordinate_update
-from .workspace import ACTIVE, COEF, DIAGONAL, INVERSE, L1, LOWER, SPARE, STATE, UPPER, VIOLATION, Work
+from .penalty import Options
+from .sweeps import sweep_while_quick
+from .workspace import ACTIVE, COEF, SPARE, STATE, VIOLATION, Work
 
 CONVERGED, ITERATION_LIMIT, UNRESOLVED, BAD_INPUT, INTERRUPTED, CRAMPED = range(6)
 
@@ -27,11 +28,9 @@ _HIGHEST_FLOOR = 1e-10  # of y'y
 @inline
 def refresh_state(design: Any, work: Work) -> None:
     """r = y - X w, free of the rounding that updates have gathered."""
-    count = 0
-    for j in range(work.notes[0].features):
-        w = item(work.table, (COEF, j))
-        work.lists[ACTIVE, count], work.table[SPARE, count] = j, -w
-        count += w != 0
+    count = list_nonzero(work.table, COEF, padded(work.notes[0].features), work.lists[ACTIVE])
+    for i in range(count):
+        work.table[SPARE, i] = -item(work.table, (COEF, item(work.lists, (ACTIVE, i))))
     start_from_target(design, work.notes[0].target, work.states)
     combine(design, work, ACTIVE, count, SPARE, STATE)
 
@@ -40,71 +39,33 @@ def refresh_state(design: Any, work: Work) -> None:
 def _choose_active(work: Work) -> tuple[int, bool]:
     """List the support and the worst violators. Returns how many, and whether some violators had to wait."""
     table, notes = work.table, work.notes[0]
-    support, violators, worst = 0, 0, 0.0
-    for j in range(notes.features):
-        outside = item(table, (COEF, j)) == 0
-        violation = item(table, (VIOLATION, j)) * outside
-        table[SPARE, violators] = violation
-        support += not outside
-        violators += violation > 0
-        worst = larger(worst, violation)
+    inside = outside = most = splat(0.0)
+    for j in range(0, notes.features, LANES):
+        size = magnitude(load(table, (COEF, j)))
+        violation = if_greater(size, 0.0, 0.0, load(table, (VIOLATION, j)))
+        inside, outside = inside + if_greater(size, 0.0, 1.0, 0.0), outside + if_greater(violation, 0.0, 1.0, 0.0)
+        most = larger(most, violation)
+        store(table, (SPARE, j), violation)
+    support, violators = int(lane_sum(inside)), int(lane_sum(outside))
     room = larger(support, _FEW_ENTRANTS)
     if support < len(work.factor) < notes.features:
         room = smaller(room, larger(len(work.factor) - support, _FEW_ENTRANTS))
-    threshold, too_high = 0.0, worst
+    threshold, too_high = 0.0, lane_max(most)
     if violators > room:
         for _ in range(20):
-            middle, above = 0.5 * (threshold + too_high), 0
-            for i in range(violators):
-                above += item(table, (SPARE, i)) > middle
+            middle, outside = 0.5 * (threshold + too_high), splat(0.0)
+            for j in range(0, notes.features, LANES):
+                outside += if_greater(load(table, (SPARE, j)), middle, 1.0, 0.0)
+            above = lane_sum(outside)
             if 2 * above < room:
                 too_high = middle
             else:
                 threshold = middle
                 if above <= room:
                     break
-    count = 0
-    for j in range(notes.features):
-        work.lists[ACTIVE, count] = j
-        count += (item(table, (COEF, j)) != 0) | (item(table, (VIOLATION, j)) > threshold)
-    return count, threshold > 0
-
-
-@inline
-def _sweep(design: Any, work: Work, active: int) -> float:
-    """Minimise over each active coefficient in turn. Returns the sum of the squared changes to r."""
-    table, change = work.table, 0.0
-    for i in range(active):
-        j = item(work.lists, (ACTIVE, i))
-        old, diagonal = item(table, (COEF, j)), item(table, (DIAGONAL, j))
-        new = coordinate_update(
-            column_dot(design, j, work.states, STATE) + diagonal * old,
-            item(table, (L1, j)),
-            item(table, (INVERSE, j)),
-            item(table, (LOWER, j)),
-            item(table, (UPPER, j)),
-        )
-        if new != old:
-            column_add(design, j, old - new, work.states, STATE)
-            table[COEF, j] = new
-            change += (new - old) * ((new - old) * diagonal)
-    return change
-
-
-@kernel
-def _sweep_while_quick(design: Any, work: Work, active: int, target: float, limit: int) -> tuple[int, bool]:
-    """Sweep until the next change should be under `target`. Returns the sweeps, and whether it will be."""
-    previous = np.inf
-    worth_waiting = 8 if sizes(design).add_cost > 100 else 20  # sweeps that a Newton step costs
-    for sweeps in range(1, limit + 1):
-        change = _sweep(design, work, active)
-        rate = change / previous if sweeps > 1 else 0.25
-        if change * rate <= target or stopped(work.control):
-            return sweeps, True
-        if sweeps > 2 and change * math.exp(math.log(rate) * worth_waiting) > target:
-            return sweeps, False
-        previous = change
-    return limit, False
+    for j in range(0, notes.features, LANES):
+        store(table, (SPARE, j), if_greater(load(table, (SPARE, j)), threshold, 1.0, load(table, (COEF, j))))
+    return list_nonzero(table, SPARE, notes.features, work.lists[ACTIVE]), threshold > 0
 
 
 @kernel
@@ -158,7 +119,7 @@ def solve(design: Any, work: Work, options: Options, aim: float, iterations: int
         cut = larger(0.3 * larger(allowed / plain_gap, scaled_cut * scaled_cut), deepest)
         target = larger(energy * cut, 0.1 * notes.slack * notes.slack)
         limit = smaller(1 if notes.crawling else 50, options.max_iter - iterations)
-        sweeps, settled = _sweep_while_quick(design, work, active, target, limit)
+        sweeps, settled = sweep_while_quick(design, work, active, target, limit)
         iterations += sweeps
         rounds += 1
         refresh = stalls > 0 or rounds % 8 == 0

@@ -32,6 +32,9 @@ NOTES = np.dtype(
         ("features", np.int64),
         ("target", np.int64),  # its row in the design's summary
         ("target_squares", np.float64),
+        ("row", np.int64),  # the model at which a path is to go on,
+        ("iterations", np.int64),  # those spent on it,
+        ("worst", np.int64),  # and the worst status before it
         ("rounding", np.float64),  # the relative error assumed of a correlation
         ("slack", np.float64),  # the error of x'r / |x| that this comes to
         ("factored", np.int64),  # how many features the factor holds
