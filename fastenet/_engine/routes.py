@@ -20,7 +20,7 @@ SWEEP_RATE = 10e9  # column dots and updates
 READ_RATE = 4e9  # passes over X
 SPARSE_RATE = 1e9
 
-_ROUND = 1.5e-4  # seconds of Python for each round of a working set
+_ROUND = 2e-4  # seconds of Python for each round of a working set
 _SOLVE = 1e-6  # seconds of set-up for each model
 _FEW_COLUMNS = 600
 _FEATURE = 20  # a feature's share of the solver's bookkeeping, in values of X
@@ -38,7 +38,7 @@ def moments_seconds(rows: float, features: int, targets: int, nonzeros: float | 
 
 
 def gram_solve_seconds(rows: float, features: int) -> float:
-    return _SOLVE + 3 * min(rows, features) * features / SWEEP_RATE
+    return _SOLVE + 2.2 * min(rows, features) * features / SWEEP_RATE
 
 
 def _working_set_seconds(rows: int, columns: int, alphas: int, nonzeros: int | None) -> float:
@@ -47,7 +47,7 @@ def _working_set_seconds(rows: int, columns: int, alphas: int, nonzeros: int | N
         return rounds * (_ROUND + (nonzeros + _FEATURE * rows) / SPARSE_RATE) + alphas * nonzeros / SPARSE_RATE
     support = min(rows, columns) * (1 if alphas > 1 else 0.2)  # a path ends with most of what it could have
     passes = rounds * (_ROUND + rows * (columns + 100) / READ_RATE) + 3 * rows * columns / READ_RATE
-    return passes + support * support * (rows / PRODUCT_RATE + alphas * 25 / SWEEP_RATE)
+    return passes + support * support * (rows / PRODUCT_RATE + alphas * 12 / SWEEP_RATE)
 
 
 def route_costs(
@@ -68,9 +68,10 @@ def route_costs(
         merging = folds * folds * columns * columns / 2 / READ_RATE
         solving = paths * alphas * gram_solve_seconds(rows, columns)
         costs[MOMENTS] = moments_seconds(rows, columns, targets, nonzeros) + merging + solving
-    if nonzeros is None and 8 * rows * columns <= SMALL_WORKSPACE and columns > rows:
+    if nonzeros is None and 8 * rows * columns <= SMALL_WORKSPACE and columns > 1.5 * rows:
         size = (rows + _FEATURE) * columns
-        costs[COLUMNS] = (folds + 1) * 4 * size / READ_RATE + paths * (20 + 2.5 * alphas) * size / SWEEP_RATE
+        sweeping = 20 * size + alphas * (0.6 * size + 5 * rows * rows)
+        costs[COLUMNS] = (folds + 1) * 4 * size / READ_RATE + paths * sweeping / SWEEP_RATE
     return costs
 
 

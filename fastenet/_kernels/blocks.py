@@ -26,7 +26,7 @@ from .simd import (
     splat,
     store,
 )
-from .storage import ANY_FORM, PLAIN_DOUBLE, PLAIN_SINGLE, Dense, fetch, memory_of_rows, stage_rows
+from .storage import AHEAD, ANY_FORM, PLAIN_DOUBLE, PLAIN_SINGLE, Dense, fetch, memory_of_rows, stage_rows
 from .vectors import (
     LINE,
     WORD,
@@ -47,7 +47,6 @@ _SHIFTS, _TOTALS, _TOTAL_SQUARES = range(BLOCK_ROWS, BLOCK_ROWS + 3)
 _FAR_OFF = 9.0
 _PANEL = 384  # columns of a block that stay in L2
 _GROUP = 4  # rows that are read together
-_AHEAD = 32  # rows that are asked for before they are needed
 _MARKED_COLUMNS = 32  # from which looking for zeros can pay
 _ATTEMPTS = 4
 
@@ -64,7 +63,7 @@ class Block(NamedTuple):
 def new_block(variables: int) -> Block:
     return Block(
         zeros(BLOCK_ROWS + 3, odd_lines(variables + LINE)),
-        np.empty(BLOCK_ROWS + _AHEAD + _GROUP, np.int64),
+        np.empty(BLOCK_ROWS + AHEAD + _GROUP, np.int64),
         zeros(2, BLOCK_ROWS),
         np.empty((variables // LINE + 2, 2), np.int64),
         np.empty(variables, np.int64),
@@ -84,7 +83,7 @@ def _name_rows(block: Block, order: Array, weights: Array, start: int, stop: int
     ids, count = block.ids, 0
     if len(order) == len(weights) == 0:
         count = smaller(stop - start, BLOCK_ROWS)
-        for t in range(count + _AHEAD):
+        for t in range(count + AHEAD):
             ids[t] = start + t
         for t in range(0, count, LANES):
             store(block.weights, (0, t), 1.0)
@@ -94,7 +93,7 @@ def _name_rows(block: Block, order: Array, weights: Array, start: int, stop: int
         ids[count], block.weights[0, count] = row, weight
         count += weight > 0
         start += 1
-    for t in range(_AHEAD):
+    for t in range(AHEAD):
         ids[count + t] = item(order, smaller(start + t, len(order) - 1)) if len(order) else start + t
     return count, start
 
@@ -114,7 +113,7 @@ def _row(block: Block, t: int, ahead: int) -> Any:
 
 @inline
 def _read_four(X: Any, block: Block, t: int, offset: int, marking: bool, form: int) -> None:
-    values, ahead = block.values, _AHEAD if X.columns < 64 or form == ANY_FORM else LINE
+    values, ahead = block.values, AHEAD if X.columns < 64 or form == ANY_FORM else LINE
     r0, r1, r2, r3 = (
         _row(block, t, ahead),
         _row(block, t + 1, ahead),

@@ -24,7 +24,7 @@ from .simd import (
     store,
 )
 from .storage import Dense, Sparse
-from .vectors import LINE, Array, add_tile, zero_tile
+from .vectors import LINE, Array, add_tile, zero_tile, zeros
 
 BATCH, NARROW = LINE, 2
 _AHEAD = 128  # values; the hardware prefetcher alone reaches under half the bandwidth
@@ -100,23 +100,39 @@ def _scan_dense(X: Dense, shifts: Array, R: Array, products: Array, start: int, 
         _scan_flat(X.single, X, shifts, R, False, products, start, stop, control)
 
 
+@inline
+def _entry_times(X: Sparse, e: int, R: Array, b: int) -> Any:
+    return item(X.values, e) * load(R, (item(X.indices, e), b))
+
+
+@inline
+def _narrow_step(sums: Any, X: Sparse, e: int, R: Array) -> Any:
+    value, i = item(X.values, e), item(X.indices, e)
+    weighted = value * item(R, (i, 0))
+    return sums[0] + weighted, sums[1] + value * item(R, (i, 1)), sums[2] + weighted * value
+
+
 def _scan_sparse(X: Sparse, shifts: Array, R: Array, products: Array, start: int, stop: int, control: Array) -> None:
-    values, rows = X.values, X.indices
+    """Entries are taken in pairs or fours, to hide the latency of an addition."""
     for j in range(start, stop):
-        stored = range(item(X.starts, j), item(X.starts, j + 1))
+        first, last = item(X.starts, j), item(X.starts, j + 1)
         if R.shape[1] == NARROW:
-            first = second = squares = 0.0
-            for e in stored:
-                weighted = item(values, e) * item(R, (item(rows, e), 0))
-                first += weighted
-                squares += weighted * item(values, e)
-                second += item(values, e) * item(R, (item(rows, e), 1))
-            products[0, j], products[1, j], products[2, j] = first, second, squares
+            even = odd = 0.0, 0.0, 0.0
+            for e in range(first, last - 1, 2):
+                even, odd = _narrow_step(even, X, e, R), _narrow_step(odd, X, e + 1, R)
+            if (last - first) % 2:
+                even = _narrow_step(even, X, last - 1, R)
+            products[0, j], products[1, j], products[2, j] = even[0] + odd[0], even[1] + odd[1], even[2] + odd[2]
             continue
         for b in range(0, BATCH, LANES):
             total = splat(0.0)
-            for e in stored:
-                total += item(values, e) * load(R, (item(rows, e), b))
+            for e in range(first, last - 3, 4):
+                prefetch(X.values, e + 2 * _AHEAD)
+                total += (_entry_times(X, e, R, b) + _entry_times(X, e + 1, R, b)) + (
+                    _entry_times(X, e + 2, R, b) + _entry_times(X, e + 3, R, b)
+                )
+            for e in range(last - (last - first) % 4, last):
+                total += _entry_times(X, e, R, b)
             for lane in range(LANES):
                 products[b + lane, j] = lane_of(total, lane)
 
@@ -141,14 +157,17 @@ def screen(products: Array, gates: Array, inverse_alphas: Array, urges: Array) -
     moving up and down, or 0 where it may not, and gates[2] is 1 outside the set. urges[j] is set to the largest
     over the residuals.
     """
-    counts, stop = np.empty(len(inverse_alphas)), gates.shape[1]
+    counts, stop = zeros(len(inverse_alphas), LINE), gates.shape[1]
+    for j in range(0, stop, LANES):
+        up, down = load_up_to(gates, (0, j), stop - j), -1.0 * load_up_to(gates, (1, j), stop - j)
+        outside, most = load_up_to(gates, (2, j), stop - j), splat(0.0)
+        for b in range(len(counts)):
+            correlation = load(products, (b, j))
+            urge = larger(correlation * up, correlation * down) * item(inverse_alphas, b)
+            store(counts, (b, 0), load(counts, (b, 0)) + if_greater(urge, 1.0, outside, 0.0))
+            most = larger(urge, most)
+        store(urges, j, most)
+    totals = np.empty(len(counts))
     for b in range(len(counts)):
-        count = splat(0.0)
-        for j in range(0, stop, LANES):
-            correlation, left = load(products, (b, j)), stop - j
-            up, down = correlation * load_up_to(gates, (0, j), left), correlation * load_up_to(gates, (1, j), left)
-            urge = larger(up, -1.0 * down) * inverse_alphas[b]
-            count += if_greater(urge, 1.0, load_up_to(gates, (2, j), left), 0.0)
-            store(urges, j, larger(urge, load(urges, j)) if b else urge)
-        counts[b] = lane_sum(count)
-    return counts
+        totals[b] = lane_sum(load(counts, (b, 0)))
+    return totals

@@ -3,11 +3,12 @@
 from typing import Any, NamedTuple
 
 from .compiler import by_type, inline
-from .simd import LANES, item, lane_sum, larger, load, load_strided, load_up_to, place_of, prefetch, splat
+from .simd import LANES, item, lane_sum, larger, load, load_strided, load_up_to, place_of, prefetch, prefetch_at, splat
 from .vectors import Array, clear_row, padded
 
 # Forms of rows. A plain one can be read in whole registers.
 PLAIN_DOUBLE, PLAIN_SINGLE, ANY_FORM = range(3)
+AHEAD = 32  # rows that are asked for before they are needed
 
 
 class Dense(NamedTuple):
@@ -43,7 +44,7 @@ def element(X: Dense, i: int, j: int) -> float:
 @inline
 def _fetch_flat(flat: Array, X: Dense, i: int, coming: int, j: int, plain: bool) -> Any:
     if plain:
-        prefetch(flat, coming * X.row_step + j)
+        prefetch(flat, coming * X.row_step + j + LANES - 1)
         return load(flat, i * X.row_step + j)
     prefetch(flat, coming * X.row_step + (j + i % LANES) * X.column_step)  # LANES rows cover a register's columns
     return load_strided(flat, i * X.row_step + j * X.column_step, X.column_step, X.columns - j)
@@ -67,6 +68,7 @@ def _stage_dense(X: Dense, ids: Array, first: int, stop: int, block: Array) -> i
     last = 0
     for t in range(first, stop):
         last = larger(last, item(ids, t))
+        prefetch_at(memory_of_rows(X, item(ids, t + AHEAD), 1)[0])
     if X.column_step != 1 or last * X.row_step + padded(X.columns) > len(X.double) + len(X.single):
         return ANY_FORM
     return PLAIN_DOUBLE if len(X.double) else PLAIN_SINGLE

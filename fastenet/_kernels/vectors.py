@@ -70,8 +70,8 @@ def add_row(source: Array, i: int, scale: float, target: Array, k: int, start: i
 
 
 @inline
-def add_four_rows(source: Array, rows: Any, scales: Any, target: Array, k: int) -> None:
-    for j in range(0, target.shape[1], LANES):
+def add_four_rows(source: Array, rows: Any, scales: Any, target: Array, k: int, start: int, stop: int) -> None:
+    for j in range(start, stop, LANES):
         total = load(target, (k, j)) + scales[0] * load(source, (rows[0], j)) + scales[1] * load(source, (rows[1], j))
         store(target, (k, j), total + scales[2] * load(source, (rows[2], j)) + scales[3] * load(source, (rows[3], j)))
 
@@ -85,7 +85,7 @@ def four_items(values: Array, i: int) -> Any:
 def add_listed_rows(source: Array, rows: Array, scales: Array, count: int, target: Array, k: int) -> None:
     """target[k] += scales[:count] @ source[rows[:count]]"""
     for i in range(0, count - 3, 4):
-        add_four_rows(source, four_items(rows, i), four_items(scales, i), target, k)
+        add_four_rows(source, four_items(rows, i), four_items(scales, i), target, k, 0, target.shape[1])
     for i in range(count & -4, count):
         add_row(source, item(rows, i), item(scales, i), target, k, 0, target.shape[1])
 
@@ -110,6 +110,16 @@ def dot(a: Array, i: int, b: Array, k: int, start: int, stop: int) -> float:
     if j < stop:
         even += load(a, (i, j)) * load(b, (k, j))
     return lane_sum(even + odd)
+
+
+@inline
+def four_dots(source: Array, rows: Any, other: Array, k: int, start: int, stop: int) -> Any:
+    a = b = c = d = splat(0.0)
+    for j in range(start, stop, LANES):
+        x = load(other, (k, j))
+        a, b = a + x * load(source, (rows[0], j)), b + x * load(source, (rows[1], j))
+        c, d = c + x * load(source, (rows[2], j)), d + x * load(source, (rows[3], j))
+    return lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(d)
 
 
 @inline

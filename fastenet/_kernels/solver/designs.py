@@ -4,13 +4,15 @@ It sees them through a column dot and a column update on a *state*, which stands
 are centred if there is an intercept, and multiplied by the root of each row's weight.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..compiler import by_type, inline
 from ..moments import shape_of
-from ..simd import LANES, first_lanes, item, larger, load, root, smaller, store
-from ..vectors import Array, add_listed_rows, add_row, copy_row, dot
-from .workspace import COEF, CORRELATION, STATE, Work
+from ..simd import LANES, first_lanes, if_greater, item, lane_sum, larger, load, root, smaller, splat, store
+from ..vectors import Array, add_listed_rows, add_row, copy_row, dot, four_dots, list_nonzero
+from .workspace import CEILING, COEF, CORRELATED, CORRELATION, L1, MARKS, NORM, STATE, Work
+
+_SURELY_ROUNDING = 1e-11  # of |x| |y|: more than the error of any dot
 
 
 class Gram(NamedTuple):
@@ -49,20 +51,34 @@ def _columns_dot(design: Columns, j: int, states: Array, row: int) -> float:
 
 
 def _sparse_dot(design: SparseColumns, j: int, states: Array, row: int) -> float:
-    values, rows = design.values, design.rows
-    e, stop = item(design.starts, j), item(design.starts, j + 1)
-    even, odd = -item(design.offsets, j) * states[row, -1], 0.0
-    while e + 1 < stop:
-        even += item(values, e) * item(states, (row, item(rows, e)))
-        odd += item(values, e + 1) * item(states, (row, item(rows, e + 1)))
-        e += 2
-    if e < stop:
-        even += item(values, e) * item(states, (row, item(rows, e)))
-    return even + odd
+    values, rows, state = design.values, design.rows, states[row]
+    start, stop = item(design.starts, j), item(design.starts, j + 1)
+    a, b, c, d = -item(design.offsets, j) * state[-1], 0.0, 0.0, 0.0  # four sums hide the latency of an addition
+    for e in range(start, stop - 3, 4):
+        a += item(values, e) * item(state, item(rows, e))
+        b += item(values, e + 1) * item(state, item(rows, e + 1))
+        c += item(values, e + 2) * item(state, item(rows, e + 2))
+        d += item(values, e + 3) * item(state, item(rows, e + 3))
+    for e in range(stop - (stop - start) % 4, stop):
+        a += item(values, e) * item(state, item(rows, e))
+    return (a + b) + (c + d)
 
 
 # x_j'r, for the r that states[row] stands for.
 column_dot = by_type("column_dot", {Gram: _gram_dot, Columns: _columns_dot, SparseColumns: _sparse_dot})
+
+
+def _gram_products(design: Gram, four: Any, j: int) -> Any:
+    G = design.summary
+    return item(G, (four[0], j)), item(G, (four[1], j)), item(G, (four[2], j)), item(G, (four[3], j))
+
+
+def _columns_products(design: Columns, four: Any, j: int) -> Any:
+    return four_dots(design.matrix, four, design.matrix, j, 0, design.matrix.shape[1])
+
+
+# x_j'x_i for four features i
+four_products = by_type("four_products", {Gram: _gram_products, Columns: _columns_products})
 
 
 def _gram_add(design: Gram, j: int, scale: float, states: Array, row: int) -> None:
@@ -90,11 +106,26 @@ def _gram_correlate(design: Gram, work: Work) -> None:
 
 
 def _columns_correlate(design: Columns, work: Work) -> None:
-    for j in range(work.notes[0].features):
-        work.table[CORRELATION, j] = column_dot(design, j, work.states, STATE)
+    """|x'r| grows by at most |x| times the distance that r moves, so a feature far inside its kink needs no dot."""
+    table, states, squares = work.table, work.states, splat(0.0)
+    for i in range(0, states.shape[1], LANES):
+        step = load(states, (STATE, i)) - load(states, (CORRELATED, i))
+        squares += step * step
+        store(states, (CORRELATED, i), load(states, (STATE, i)))
+    distance = root(lane_sum(squares)) + _SURELY_ROUNDING * root(work.notes[0].target_squares)
+    for j in range(0, work.notes[0].features, LANES):
+        ceiling = load(table, (CEILING, j)) + distance * load(table, (NORM, j))
+        store(table, (CEILING, j), ceiling)
+        is_doubtful = if_greater(load(table, (L1, j)), ceiling, load(table, (COEF, j)), 1.0)
+        store(table, (CORRELATION, j), first_lanes(is_doubtful, work.notes[0].features - j))
+    doubtful = work.lists[MARKS]
+    for i in range(list_nonzero(table, CORRELATION, work.notes[0].features, doubtful)):
+        j = item(doubtful, i)
+        table[CORRELATION, j] = column_dot(design, j, states, STATE)
+        table[CEILING, j] = abs(table[CORRELATION, j])
 
 
-# table[CORRELATION] = X'r
+# table[CORRELATION] = X'r, or 0 where the coefficient is 0 and |x'r| is known to be under its l1.
 correlate = by_type(
     "correlate", {Gram: _gram_correlate, Columns: _columns_correlate, SparseColumns: _columns_correlate}
 )

@@ -6,11 +6,23 @@ whole registers can be used. A little damping on the diagonal makes dependent co
 
 from typing import Any
 
-from ..compiler import inline, kernel
+from ..compiler import by_type, inline, kernel
 from ..control import stopped
 from ..simd import LANES, item, larger, load, root, smaller, store
-from ..vectors import LINE, WORD, Array, add_products, add_row, clear_row, dot, low_bits
-from .designs import column_add, column_dot, sizes
+from ..vectors import (
+    LINE,
+    WORD,
+    Array,
+    add_four_rows,
+    add_products,
+    add_row,
+    clear_row,
+    dot,
+    four_dots,
+    four_items,
+    low_bits,
+)
+from .designs import Columns, Gram, SparseColumns, column_add, column_dot, four_products, sizes
 from .workspace import DIAGONAL, FACE, FACTORED, L2, MARKS, PIVOT_INVERSE, SPARE, STEP, Work
 
 
@@ -38,20 +50,42 @@ def eliminate(U: Array, table: Array, old: int, new: int, control: Array) -> boo
     return True
 
 
+def _fill_dense(design: Any, work: Work, old: int, new: int) -> int:
+    members, U = work.lists[FACTORED], work.factor
+    for column in range(old, new - 3, 4):
+        if stopped(work.control):
+            break
+        four = four_items(members, column)
+        for i in range(column + 3):
+            products = four_products(design, four, item(members, i))
+            U[i, column], U[i, column + 1], U[i, column + 2], U[i, column + 3] = products
+    return old + ((new - old) & -4)
+
+
+def _fill_sparse(design: SparseColumns, work: Work, old: int, new: int) -> int:
+    return old
+
+
+# Put X'X above the diagonal of U from column `old` on, where four columns at a time are quicker. Returns the next.
+_fill_fours = by_type("fill_fours", {Gram: _fill_dense, Columns: _fill_dense, SparseColumns: _fill_sparse})
+
+
 @inline
 def _append(design: Any, work: Work, old: int, new: int) -> bool:
     table, lists, U = work.table, work.lists, work.factor
     for i in range(new):
         for j in range(new, new + LINE, LANES):
             store(U, (i, j), 0.0)
+    filled = _fill_fours(design, work, old, new)
     for column in range(old, new):
         if stopped(work.control):
             return False
         j = lists[FACTORED, column]
-        clear_row(work.states, STEP)
-        column_add(design, j, 1.0, work.states, STEP)
-        for i in range(column):
-            U[i, column] = column_dot(design, item(lists, (FACTORED, i)), work.states, STEP)
+        if column >= filled:
+            clear_row(work.states, STEP)
+            column_add(design, j, 1.0, work.states, STEP)
+            for i in range(column):
+                U[i, column] = column_dot(design, item(lists, (FACTORED, i)), work.states, STEP)
         U[column, column] = table[DIAGONAL, j] * (1 + work.notes[0].damping) + table[L2, j]
         for i in range(larger(column - LINE, 0), column):
             U[column, i] = 0.0
@@ -80,19 +114,49 @@ def _drop(work: Work, position: int, size: int) -> None:
 
 
 @inline
+def _joining(U: Array, a: int, b: int) -> float:
+    return item(U, (smaller(a, b), larger(a, b)))
+
+
+@inline
+def _solve_corner(U: Array, table: Array, rows: Any, right: Any) -> Any:
+    """Substitute through four rows in the order given."""
+    a, b, c, d = rows
+    of_a = right[0] * item(table, (PIVOT_INVERSE, a))
+    of_b = (right[1] - of_a * _joining(U, a, b)) * item(table, (PIVOT_INVERSE, b))
+    of_c = (right[2] - of_a * _joining(U, a, c) - of_b * _joining(U, b, c)) * item(table, (PIVOT_INVERSE, c))
+    left = right[3] - of_a * _joining(U, a, d) - of_b * _joining(U, b, d) - of_c * _joining(U, c, d)
+    return of_a, of_b, of_c, left * item(table, (PIVOT_INVERSE, d))
+
+
+@inline
 def back_substitute(U: Array, table: Array, row: int, size: int) -> None:
-    for i in range(size - 1, -1, -1):
+    whole, values = size & -4, table[row]
+    for i in range(size - 1, whole - 1, -1):
         known = dot(U, i, table, row, (i + 1) & -LANES, size)
-        table[row, i] = (item(table, (row, i)) - known) * item(table, (PIVOT_INVERSE, i))
+        values[i] = (item(values, i) - known) * item(table, (PIVOT_INVERSE, i))
+    for i in range(whole - 4, -1, -4):
+        d, c, b, a = four_items(values, i)
+        values[i] = values[i + 1] = values[i + 2] = values[i + 3] = 0.0
+        rows = i + 3, i + 2, i + 1, i
+        known = four_dots(U, rows, table, row, (i + 4) & -LANES, size)
+        solved = _solve_corner(U, table, rows, (a - known[0], b - known[1], c - known[2], d - known[3]))
+        values[i + 3], values[i + 2], values[i + 1], values[i] = solved
 
 
 @kernel
 def solve_factored(U: Array, table: Array, row: int, size: int) -> None:
-    """table[row] = (U'U)^-1 table[row]"""
-    for i in range(size):
-        value = item(table, (row, i)) * item(table, (PIVOT_INVERSE, i))
+    """table[row] = (U'U)^-1 table[row], four rows of U at a time."""
+    whole, values = size & -4, table[row]
+    for i in range(0, whole, 4):
+        rows = i, i + 1, i + 2, i + 3
+        a, b, c, d = _solve_corner(U, table, rows, four_items(values, i))
+        add_four_rows(U, rows, (-a, -b, -c, -d), table, row, (i + 4) & -LANES, size)
+        values[i], values[i + 1], values[i + 2], values[i + 3] = a, b, c, d
+    for i in range(whole, size):
+        value = item(values, i) * item(table, (PIVOT_INVERSE, i))
         add_row(U, i, -value, table, row, (i + 1) & -LANES, size)
-        table[row, i] = value
+        values[i] = value
     back_substitute(U, table, row, size)
 
 

@@ -9,17 +9,17 @@ from ..control import MODELS_FITTED, stopped
 from ..moments import HEADER, MEAN, WEIGHT, shape_of
 from ..simd import LANES, clip, if_greater, item, larger, load, load_up_to, root, smaller, store
 from ..vectors import Array, list_nonzero, padded
-from .designs import sizes
+from .designs import column_dot, sizes
 from .penalty import Options, set_alpha, set_problem
 from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, solve
 from .workspace import (
     ACTIVE,
     COEF,
-    CORRELATION,
     L1_PER_ALPHA,
     L2_PER_ALPHA,
     LOWER,
     NORM,
+    STATE,
     UPPER,
     Work,
     new_work,
@@ -43,14 +43,14 @@ def work_for(design: Any, control: Array) -> Work:
 
 
 @inline
-def _largest_useful_alpha(work: Work, l1_ratio: float) -> float:
+def _largest_useful_alpha(design: Any, work: Work, l1_ratio: float) -> float:
     """The alpha from which on no penalised feature leaves the model that is in `work`.
 
     If none ever would, it is one that is large in the units of the data.
     """
     table, top, ample = work.table, 0.0, 0.0
     for j in range(work.notes[0].features):
-        pull, w = table[CORRELATION, j], table[COEF, j]
+        pull, w = column_dot(design, j, work.states, STATE), table[COEF, j]
         weight = table[L1_PER_ALPHA, j] if l1_ratio > 0 else RIDGE_AS_RATIO * table[L2_PER_ALPHA, j]
         if weight > 0 and table[LOWER, j] < table[UPPER, j]:
             most = table[NORM, j] * root(work.notes[0].target_squares)
@@ -123,7 +123,7 @@ def _solve_rows(
             work.control[MODELS_FITTED] += 1
             worst = larger(worst, status)
         elif relative:
-            top = _largest_useful_alpha(work, l1_ratio)
+            top = _largest_useful_alpha(design, work, l1_ratio)
             for later in range(first, len(models)):
                 models[later, ALPHA] *= top
     return worst

@@ -8,7 +8,7 @@ from ..compiler import entry, inline, kernel
 from ..moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
 from ..simd import LANES, clip, if_greater, lane_max, larger, load, root, smaller, splat, store
 from ..vectors import Array
-from .workspace import COEF, DIAGONAL, INVERSE, L1, L1_PER_ALPHA, L2, L2_PER_ALPHA, LOWER, NORM, UPPER, Work
+from .workspace import CEILING, COEF, DIAGONAL, INVERSE, L1, L1_PER_ALPHA, L2, L2_PER_ALPHA, LOWER, NORM, UPPER, Work
 
 ROUNDING = 8 * np.finfo(np.float64).eps
 HUGE = 1e300
@@ -94,6 +94,7 @@ def set_problem(work: Work, summary: Array, target: int, l1_ratio: float, option
         poison += 0.0 * diagonal
     notes.target_squares += poison  # NaN if any column has a bad value, even one that is pinned
     for j in range(0, notes.features, LANES):
+        store(table, (CEILING, j), np.inf)
         reach = far / larger(load(table, (NORM, j)), _VANISHING)
         store(table, (LOWER, j), larger(load(table, (LOWER, j)), load(table, (COEF, j)) - reach))
         store(table, (UPPER, j), smaller(load(table, (UPPER, j)), load(table, (COEF, j)) + reach))

@@ -56,7 +56,7 @@ def _sweep_gram(design: Gram, work: Work, active: int) -> float:
         of_d, by_d = _minimise(
             table, d, on_d + of_a * item(G, (a, d)) + of_b * item(G, (b, d)) + of_c * item(G, (c, d))
         )
-        add_four_rows(G, (a, b, c, d), (of_a, of_b, of_c, of_d), states, STATE)
+        add_four_rows(G, (a, b, c, d), (of_a, of_b, of_c, of_d), states, STATE, 0, states.shape[1])
         total += (by_a + by_b) + (by_c + by_d)
     return total + _one_at_a_time(design, work, active & -4, active)
 

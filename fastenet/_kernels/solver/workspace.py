@@ -15,17 +15,18 @@ from ..vectors import LINE, Array, aligned, odd_lines, padded, zeros
     NORM,  # its root
     INVERSE,  # 1 / (x'x + l2)
     CORRELATION,  # x'r
-    VIOLATION,  # how far that is from the penalty's subdifferential, over NORM
+    CEILING,  # at least |x'r|
+    VIOLATION,  # how far x'r is from the penalty's subdifferential, over NORM
     # Rows with an entry per member of the face.
     DESCENT, REMAINDER, DIRECTION, SEARCH, PRODUCT, REACH, PIVOT_INVERSE, SPARE,
     TABLE_ROWS,
-) = range(21)  # fmt: skip
+) = range(22)  # fmt: skip
 
 # Rows of Work.lists, which hold feature numbers.
 ACTIVE, FACE, FACTORED, MARKS, LIST_ROWS = range(5)
 
-# Rows of Work.states: the residual as the design represents it, and changes to it.
-STATE, IMAGE, STEP, STATE_ROWS = range(4)
+# Rows of Work.states: the residual as the design represents it, changes to it, and what it was for CEILING.
+STATE, IMAGE, STEP, CORRELATED, STATE_ROWS = range(5)
 
 NOTES = np.dtype(
     [
