@@ -7,7 +7,7 @@ import numpy as np
 
 from .._engine.many import NO_SEEDS, Task, Tuning, choose_alphas, route_of, solve_sets
 from .._engine.models import Models
-from .._engine.routes import gram_solve_seconds, moments_seconds
+from .._engine.routes import MOMENTS, gram_solve_seconds, moments_seconds
 from .._engine.sample import values_are_good
 from .._inputs.batch import Slab, read_batch
 from .._inputs.data import IN_ORDER, Data, bad_value_error, require_same_index
@@ -26,11 +26,14 @@ from .._inputs.options import (
 )
 from .._kernels.control import MODELS_FITTED
 from .._kernels.row_sets import RowSets, sort_rows
-from .._kernels.solver.path import ALPHA
+from .._kernels.solver.models import ALPHA, STATUS
+from .._kernels.solver.solve import BAD_INPUT
 from .._kernels.vectors import Array
 from .._results.many import BatchResult, GroupResult
 from .._runtime.job import Job
 from .report import check_convergence, shaped, target_axis, wrap
+
+_BRIEF = 0.2  # estimated seconds
 
 
 class _Solved(NamedTuple):
@@ -53,12 +56,22 @@ def _read_penalty(
     return np.broadcast_to(read_alpha(alpha, shape, labels, "group"), shape).reshape(-1, targets)
 
 
-def _solve(data: Data, sets: RowSets, penalty: Tuning | Array, task: Task, job: Job) -> _Solved:
+def _solve(
+    data: Data, sets: RowSets, penalty: Tuning | Array, task: Task, check: Callable[[], None] | None, job: Job
+) -> _Solved:
+    """`check` refuses bad values. If the fits are brief and will meet every value, it is run only when one does."""
+    route, seconds, _ = route_of(data, sets, 1)
+    is_plain = route == MOMENTS and not isinstance(penalty, Tuning) and len(data.weights) == 0
+    if check and not (is_plain and seconds * len(sets.offsets) < _BRIEF):
+        check()
     if isinstance(penalty, Tuning):
         alphas, falling, converged = choose_alphas(data, sets, penalty, task, job)
     else:
         alphas, falling, converged = penalty, np.zeros(penalty.shape, bool), True
-    return _Solved(solve_sets(data, sets, alphas[..., None], task, job), falling, converged, route_of(data, sets, 1)[0])
+    models = solve_sets(data, sets, alphas[..., None], task, job)
+    if check and np.any(models.extras[:, STATUS] == BAD_INPUT):
+        check()
+    return _Solved(models, falling, converged, route)
 
 
 def _run(work: Callable[[], Any], rows: int, columns: Any, count: int, penalty: Tuning | Array, job: Job) -> Any:
@@ -130,19 +143,18 @@ def fit_batch(
             pieces.append((slab, columns.feature_names, Task(l1_ratio, options, start)))
             n_features[slab.problems] = columns.features
 
+    def solve_slab(slab: Slab, data: Data, task: Task, check: Callable[[], None] | None) -> _Solved:
+        own = penalty if isinstance(penalty, Tuning) else penalty[slab.problems]
+        return _solve(data, RowSets(IN_ORDER, slab.offsets, NO_SEEDS, False), own, task, check, job)
+
     def work() -> list[_Solved]:
+        if len(pieces) == 1:
+            slab, names, task = pieces[0]
+            data = slab.load()
+            return [solve_slab(slab, data, task, lambda: _check_slab(slab, data, names, job))]
         for slab, names, _ in pieces:
-            _check_slab(slab, data := slab.load(), names, job)
-        return [
-            _solve(
-                data if len(pieces) == 1 else slab.load(),
-                RowSets(IN_ORDER, slab.offsets, NO_SEEDS, False),
-                penalty if isinstance(penalty, Tuning) else penalty[slab.problems],
-                task,
-                job,
-            )
-            for slab, _, task in pieces
-        ]
+            _check_slab(slab, slab.load(), names, job)
+        return [solve_slab(slab, slab.load(), task, None) for slab, _, task in pieces]
 
     solved = _run(work, sum(slab.offsets[-1] for slab, _, _ in pieces), first, count, penalty, job)
     models = Models.join([part.models.widened(n_features.max()) for part in solved])
@@ -231,13 +243,15 @@ def fit_groups(
     task = Task(read_real(l1_ratio, "l1_ratio", 0.0, 1.0), options, start)
     job = Job(*read_running(n_jobs, progress))
 
-    def work() -> _Solved:
+    def check() -> None:
         if not values_are_good(data, job) and (found := data.first_bad_value()):
             raise bad_value_error(f"Group {list_some([labels[codes[found[1]]]])}: {found[0]}", *found[1:])
         if len(data.weights) and (empty := np.flatnonzero(np.bincount(codes, data.weights) == 0)).size:
             raise ValueError(f"sample_weight is zero for every row of group {list_some(labels[empty])}.")
+
+    def work() -> _Solved:
         offsets = np.concatenate([[0], np.cumsum(np.bincount(codes))])
-        return _solve(data, RowSets(sort_rows(codes, offsets), offsets, NO_SEEDS, False), penalty, task, job)
+        return _solve(data, RowSets(sort_rows(codes, offsets), offsets, NO_SEEDS, False), penalty, task, check, job)
 
     solved = _run(work, data.rows, data, len(labels), penalty, job)
     check_convergence(solved.models.extras, options, not solved.folds_converged)

@@ -25,7 +25,7 @@ from .._inputs.options import (
     read_running,
     read_start,
 )
-from .._kernels.solver.path import INTERCEPT
+from .._kernels.solver.models import INTERCEPT
 from .._kernels.vectors import Array
 from .._results.single import CVResult, PathResult
 from .._runtime.job import Job

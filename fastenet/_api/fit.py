@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.direct import DirectSolver, variances_of
+from .._engine.direct import NONE_KEPT, DirectSolver, variances_of
 from .._engine.models import Models
 from .._engine.moments import Moments
 from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds
@@ -25,7 +25,8 @@ from .._kernels.compiler import without_dispatch
 from .._kernels.control import MODELS_FITTED
 from .._kernels.moments import complete
 from .._kernels.solver.designs import Gram
-from .._kernels.solver.path import ALPHA, EXTRAS, solve_targets
+from .._kernels.solver.models import ALPHA, EXTRAS
+from .._kernels.solver.path import solve_targets
 from .._kernels.solver.penalty import POLISH, Options
 from .._kernels.summarize import summarize
 from .._kernels.vectors import Array
@@ -80,7 +81,7 @@ def _fit_tiny(data: Data, alpha: float, l1_ratio: float, options: Options) -> Fi
     complete(moments, options.intercept)
     rows = np.empty((1, 1, p + EXTRAS))
     rows[0, 0, ALPHA] = alpha
-    if _solve_gram(Gram(moments), 0, l1_ratio, options, rows, 0, 0, False, UNWATCHED):
+    if _solve_gram(Gram(moments), 0, l1_ratio, options, rows, 0, 0, False, NONE_KEPT, UNWATCHED):
         return None
     result = FitResult()
     result.intercept, result.objective, result.gap, iterations, _ = rows[0, 0, ALPHA + 1 :].tolist()

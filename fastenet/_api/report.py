@@ -11,7 +11,7 @@ import numpy as np
 from .._engine.models import Models
 from .._errors import ConvergenceWarning
 from .._inputs.data import OVERFLOW
-from .._kernels.solver.path import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
+from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import Options
 from .._kernels.solver.solve import BAD_INPUT, CONVERGED, ITERATION_LIMIT
 from .._kernels.vectors import Array

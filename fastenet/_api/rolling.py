@@ -22,7 +22,7 @@ from .._inputs.options import (
     read_starts,
 )
 from .._kernels.control import MODELS_FITTED
-from .._kernels.solver.path import INTERCEPT
+from .._kernels.solver.models import INTERCEPT
 from .._kernels.vectors import Array
 from .._results.many import RollingResult
 from .._runtime.job import Job

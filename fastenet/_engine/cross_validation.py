@@ -7,7 +7,7 @@ import numpy as np
 
 from .._inputs.folds import Folds
 from .._kernels.control import MODELS_FITTED
-from .._kernels.solver.path import ITERATIONS, STATUS
+from .._kernels.solver.models import ITERATIONS, STATUS
 from .._kernels.solver.penalty import POLISH
 from .._kernels.vectors import Array
 from .._runtime.job import Job

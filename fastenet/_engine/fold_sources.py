@@ -11,7 +11,7 @@ from .._kernels.control import ROWS_READ
 from .._kernels.moments import HEADER, WEIGHT, complete
 from .._kernels.predict import add_errors_on_rows, errors_from_moments
 from .._kernels.row_sets import sort_rows
-from .._kernels.solver.path import INTERCEPT
+from .._kernels.solver.models import INTERCEPT
 from .._kernels.solver.penalty import Options
 from .._kernels.vectors import Array
 from .._runtime.job import Job

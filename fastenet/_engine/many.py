@@ -9,7 +9,7 @@ from .._inputs.data import Data
 from .._inputs.folds import ContiguousFolds, ListedFolds
 from .._kernels.row_sets import RowSets, draw_weights, score_row_sets, solve_row_sets
 from .._kernels.solver.designs import Gram
-from .._kernels.solver.path import STATUS
+from .._kernels.solver.models import STATUS
 from .._kernels.solver.penalty import Options
 from .._kernels.solver.solve import CONVERGED, ITERATION_LIMIT, UNRESOLVED
 from .._kernels.vectors import Array

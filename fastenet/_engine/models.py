@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.solver.path import ALPHA, EXTRAS
+from .._kernels.solver.models import ALPHA, EXTRAS
 from .._kernels.vectors import Array
 from .._runtime.limits import require_memory
 

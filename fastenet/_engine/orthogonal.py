@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.moments import HEADER, MEAN, WEIGHT
-from .._kernels.solver.path import ALPHA, GAP, INTERCEPT, OBJECTIVE, STATUS
+from .._kernels.solver.models import ALPHA, GAP, INTERCEPT, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import CONVERGED, UNRESOLVED
 from .._kernels.vectors import Array

@@ -10,7 +10,7 @@ import numpy as np
 from .._inputs.data import Data, read_matrix
 from .._inputs.folds import Folds, Parts, read_folds
 from .._inputs.numbers import library_of
-from .._kernels.solver.path import INTERCEPT
+from .._kernels.solver.models import INTERCEPT
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .models import Models

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.data import IN_ORDER, Data, as_dense, bad_value_error, by_rows, find_bad_value
+from .._inputs.data import IN_ORDER, Data, as_dense, as_sparse, bad_value_error, by_rows, find_bad_value
 from .._inputs.numbers import Names
-from .._kernels.predict import predict_by_columns, predict_by_rows
+from .._kernels.predict import predict_by_columns, predict_by_rows, predict_sparse_columns, predict_sparse_rows
 from .._kernels.vectors import Array
 from .._runtime.job import WORTH_A_THREAD, Job
 from .._runtime.limits import require_memory
@@ -21,31 +21,32 @@ def refuse_if_bad(X: Any, names: Names, name: str = "X") -> None:
         raise bad_value_error(name, row, names[column] if names else column, cause)
 
 
-def predict_each_row(X: Any, coef: Array, intercepts: Array, choices: Array = IN_ORDER) -> Array:
-    """Row i by model choices[i], or every row by model 0. A bad value in a row makes its prediction one."""
+def predict_each_row(X: Any, coef: Array, intercepts: Array, choices: Array = IN_ORDER) -> tuple[Array, bool]:
+    """Row i by model choices[i], or every row by model 0. The flag is False if X may have a bad value."""
     rows, is_dense = X.shape[0], type(X) is np.ndarray
-    out = intercepts[choices] if len(choices) else np.full(rows, intercepts[0])
-    coef = coef if coef.flags.carray else coef.copy()
-    if is_dense and not X.flags.c_contiguous and not len(choices):
-        kernel, arguments = predict_by_columns, (as_dense(X), coef, out)
+    out, coef = np.empty(rows), coef if coef.flags.carray else coef.copy()
+    kernel: Any
+    if len(choices) or (is_dense and not X.strides[0] == X.itemsize < X.strides[1]):
+        kernel, arguments = predict_by_rows, (by_rows(X), coef, intercepts.copy(), choices, out)
+    elif is_dense:
+        kernel, arguments = predict_by_columns, (as_dense(X), coef, intercepts[0], out)  # type: ignore[assignment]
+    elif X.format == "csr":
+        kernel, arguments = predict_sparse_rows, (as_sparse(X), coef, intercepts[0], out)  # type: ignore[assignment]
     else:
-        kernel, arguments = predict_by_rows, (by_rows(X), coef, choices, out)  # type: ignore[assignment]
+        return out, predict_sparse_columns(as_sparse(X), coef, intercepts[0], out)
     seconds = (X.size if is_dense else 4 * X.nnz) / READ_RATE
-    if seconds < WORTH_A_THREAD:
-        kernel(*arguments, 0, rows)
-    else:
-        job = Job()
-        job.map(lambda span: kernel(*arguments, *span), job.ranges(rows, seconds, 4))
-    return out
+    if seconds < 2 * WORTH_A_THREAD:
+        return out, kernel(*arguments, 0, rows)
+    job = Job()
+    return out, all(job.map(lambda span: kernel(*arguments, *span), job.ranges(rows, seconds, 4)))
 
 
 def predict_all(X: Any, coef: Any, intercepts: Array, names: Names) -> Array:
-    """Every row by every model: (rows, models). `coef` may be sparse."""
+    """Every row by every model: (rows, models). `coef` may be sparse. For one model, X may be read in place."""
     rows, is_dense = X.shape[0], type(X) is np.ndarray
     if len(intercepts) == 1:
-        coef = dense(coef)
-        out = predict_each_row(X, coef, intercepts) if is_dense else X @ coef[0] + intercepts[0]
-        if not np.isfinite(out).all():
+        out, is_sound = predict_each_row(X, dense(coef), intercepts)
+        if not is_sound:
             refuse_if_bad(X, names)
         return out[:, None]
     require_memory(8.0 * rows * len(intercepts), f"The predictions of {len(intercepts):,} models")
@@ -89,5 +90,5 @@ def predict_chosen(X: Any, coef: Any, intercepts: Array, choices: Array) -> Arra
         some, own = coef[first * targets : (first + step) * targets], choices[rows] - first
         some, values = dense(some), X if step >= count else X[rows]
         for t in range(targets if len(own) else 0):
-            out[rows, t] = predict_each_row(values, some[t::targets], intercepts[first : first + step, t], own)
+            out[rows, t] = predict_each_row(values, some[t::targets], intercepts[first : first + step, t], own)[0]
     return out

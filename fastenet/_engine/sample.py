@@ -56,7 +56,9 @@ def blank_summary(features: int, targets: int, weight: float = 0.0, width: int =
 
 
 def blank_columns(features: int, targets: int, rows: int) -> Columns:
-    return Columns(blank_summary(features, targets), aligned_array((features + targets, padded_size(rows))))
+    return Columns(
+        blank_summary(features, targets), aligned_array((padded_size(features + targets), padded_size(rows)), np.empty)
+    )
 
 
 def merged(parts: Array, members: Array | None = None) -> Array:

@@ -10,7 +10,8 @@ import numpy as np
 
 from .._kernels.control import MODELS_FITTED
 from .._kernels.scan import BATCH, NARROW, screen
-from .._kernels.solver.path import ALPHA, EXTRAS, GAP, ITERATIONS, OVERWHELMING, STATUS
+from .._kernels.solver.models import ALPHA, EXTRAS, GAP, ITERATIONS, STATUS
+from .._kernels.solver.path import OVERWHELMING
 from .._kernels.solver.penalty import HUGE, Options, penalty_terms
 from .._kernels.solver.solve import ITERATION_LIMIT
 from .._kernels.vectors import Array, padded_size
@@ -24,6 +25,7 @@ from .wide_ridge import solve_wide_ridge
 _FEWEST_CANDIDATES = 100
 _SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
 _NEAR_MISS = 0.9
+_FIRST = np.zeros(1, np.int64)
 
 
 class OutgrownError(Exception):
@@ -41,13 +43,14 @@ class Search:
         self.most = self.set.usual_size if may_outgrow else np.inf
         l1, l2, lower, upper = penalty_terms(survey.summary, target, l1_ratio, options)
         self.movable = lower < upper
+        self.movable_count = np.count_nonzero(self.movable)
         # These can be non-zero at any alpha, or cannot be checked accurately from outside.
         self.forced = (self.movable & ((l1 == 0) | survey.nearly_full)) | (lower > 0) | (upper < 0)
         self.wide_ridge = None  # its l2, if it is one
         if (
             l1_ratio == 0
             and survey.data.is_dense
-            and self.movable.sum() > max(self.set.usual_size, 2 * len(survey.rows))
+            and self.movable_count > max(self.set.usual_size, 2 * len(survey.rows))
         ):
             is_plain = np.where(self.movable, (l2 > 0) & np.isinf(lower) & np.isinf(upper), lower == 0)
             if is_plain.all():  # then a set is needed only for the top of its grid
@@ -87,14 +90,14 @@ class Search:
         """Choose the first set, from the start or the null model. Returns the top of an automatic grid."""
         self._admit(self.forced if start is None else self.forced | (start != 0), False)
         self.rows = self._blank([OVERWHELMING])
-        residuals = None if self.target == 0 else self.set.y[None]
+        states = None if self.target == 0 else (self.set.target_state, _FIRST)
         if len(self.set.features):
             if start is None or relative:
                 self.set.solve(self.rows, 0, 0, False, self.job)
             else:
                 self.rows[0, :-EXTRAS] = start[self.set.features]
-            residuals = self.set.residuals(self.rows, self.job)
-        self._check(residuals, np.array([1.0 if relative else alpha]))
+            states = self.set.fresh_states(self.rows, self.job)
+        self._check(states, np.array([1.0 if relative else alpha]))
         wanted = self._candidates(0.0 if relative else _NEAR_MISS)
         wanted[self.urges.argmax()] = True  # so that the set is never empty
         self._admit(wanted, False)
@@ -111,15 +114,15 @@ class Search:
         """
         self.rows[0, ALPHA] = alphas[0]
         finished: list[tuple[Array, Array, Array]] = []
-        history, fresh = 0, BATCH - 1  # rows that are finished, and alphas to begin
+        history, carried, fresh = 0, 0, BATCH - 1  # rows that are finished, rows solved before, and alphas to begin
         # For each row being worked on: its iterations so far, and whether its violators are all in the set.
         spent, covered = np.zeros(1), np.zeros(1, bool)
         while len(finished) < len(alphas):
-            is_whole = not self.outside[self.movable].any()
+            is_whole = np.count_nonzero(self.movable[self.set.features]) == self.movable_count
             begun, warm = len(finished) + len(spent), len(self.rows)
             upcoming = alphas[begun : begun + (4 * BATCH if is_whole else 0 if is_rough else fresh)]
             self.rows = np.vstack([self.rows, self._blank(upcoming)])
-            self.set.solve(self.rows, history, warm, False, self.job, is_rough)
+            self.set.solve(self.rows, history, warm, False, self.job, is_rough, carried)
 
             working = self.rows[history:]
             covered = np.append(covered, np.zeros(len(upcoming), bool)) & (working[:, ITERATIONS] == 0) | is_whole
@@ -127,7 +130,9 @@ class Search:
             working[:, ITERATIONS] = spent
             doubtful = np.flatnonzero(~covered)[:BATCH]
             if len(doubtful):
-                violators = self._check(self.set.residuals(working[doubtful], self.job), working[doubtful, ALPHA])
+                violators = self._check(
+                    self.set.states(self.rows, history + doubtful, self.job), working[doubtful, ALPHA]
+                )
                 covered[doubtful] = (violators == 0) & (not is_rough)
                 exhausted = doubtful[~covered[doubtful] & (spent[doubtful] >= self.options.max_iter)]
                 working[exhausted, GAP], working[exhausted, STATUS], covered[exhausted] = 1.0, ITERATION_LIMIT, True
@@ -138,7 +143,7 @@ class Search:
                 finished.append((self.set.features[used], row[used], row[-EXTRAS:].copy()))
             self.job.control[MODELS_FITTED] += passed
             self.rows, history = self.rows[max(history + passed - 2, 0) :], min(history + passed, 2)
-            fresh = max(BATCH - int((~covered).sum()), 0)
+            carried, fresh = len(self.rows), max(BATCH - int((~covered).sum()), 0)
 
             if len(doubtful) and len(finished) < len(alphas):
                 # A row that was not just checked may owe part of its gap to any feature in the set.
@@ -150,19 +155,19 @@ class Search:
             spent, covered = spent[passed:], covered[passed:]
         return finished
 
-    def _check(self, residuals: Array | None, alphas: Array) -> Array:
+    def _check(self, states: tuple[Array, Array] | None, alphas: Array) -> Array:
         """Set the urges, and count each residual's violators outside the set. None is the first target's y."""
-        if residuals is None:
+        if states is None:
             self.products[0, : len(self.urges)] = self.survey.first_products
         else:
-            if len(residuals) > NARROW and len(self.products) < BATCH:
+            if len(alphas) > NARROW and len(self.products) < BATCH:
                 self.products = aligned_array((BATCH, self.products.shape[1]))
-            self.survey.scan(residuals, self.products, self.job)
+            self.survey.scan(*states, self.outside, self.products, self.job)
         return screen(self.products, self.gates, 1 / np.maximum(alphas, 1 / HUGE), self._padded_urges)
 
     def _is_crowded(self) -> bool:
         """Whether some violators are still outside."""
-        return bool(np.any((self.urges > 1) & (self.outside > 0)))
+        return bool(self.outside[np.flatnonzero(self.urges > 1)].any())
 
     def _renew(self, checked_alpha: float, next_alpha: float, may_evict: bool) -> None:
         # The strong rule: at a smaller alpha, a correlation is likely to be no larger than now.
@@ -188,11 +193,12 @@ class Search:
 
     def _admit(self, wanted: Array, may_evict: bool) -> None:
         """Bring in the features of a mask, in place of ones that it leaves out if `may_evict`."""
-        newcomers = np.flatnonzero(wanted & (self.outside > 0))
+        newcomers = np.flatnonzero(wanted)
+        newcomers = newcomers[self.outside[newcomers] > 0]
         if len(newcomers) == 0:
             return
         inside = self.set.features
-        vacant = np.flatnonzero(~wanted[inside] & (self.urges[inside] < 1) & may_evict)
+        vacant = np.flatnonzero(~wanted[inside] & (self.urges[inside] < 1) & (may_evict and self.survey.data.is_dense))
         vacant = vacant[np.argsort(self.urges[inside[vacant]])[: len(newcomers)]]
         if len(inside) + len(newcomers) - len(vacant) > self.most:
             raise OutgrownError

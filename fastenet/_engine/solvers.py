@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.solver.path import ALPHA
+from .._kernels.solver.models import ALPHA
 from .._kernels.solver.penalty import Options
 from .._kernels.vectors import Array
 from .._runtime.job import Job

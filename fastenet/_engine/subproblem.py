@@ -15,11 +15,14 @@ from .._kernels.solver.penalty import Options
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .._runtime.limits import require_memory
+from .direct import NONE_KEPT
 from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE
 from .sample import aligned_array, blank_moments, blank_summary
 from .survey import Survey
 
 _ROUGH = 1e-3  # the tol for a set that is known to be incomplete
+_MOST_KEPT = 20  # states
+_REUSED_MEMORY = 30_000_000  # bytes; malloc gets larger blocks from the system each time, a page fault at a time
 
 
 def _is_square(data: Data, rows: int) -> bool:
@@ -35,6 +38,12 @@ def _usual_size(data: Data, rows: int) -> int:
     return min(int(budget / (8 * padded_size(rows))), data.features)
 
 
+def _lengthened(array: Array, used: int, size: int) -> Array:
+    longer = np.empty(size, array.dtype)
+    longer[:used] = array[:used]
+    return longer
+
+
 class Subproblem:
     """A feature keeps its slot while it stays, so that only newcomers are read from X."""
 
@@ -45,6 +54,10 @@ class Subproblem:
         data, n = survey.data, len(survey.rows)
         self.usual_size = _usual_size(data, n)
         self._copies = aligned_array((0, padded_size(n)))
+        self._values, self._rows, self._offsets = np.empty(0), np.empty(0, np.uint32), np.empty(0)
+        self._starts, self._kept = np.zeros(1, np.int64), NONE_KEPT
+        self.target_state = aligned_array((1, padded_size(n + (not data.is_dense))))
+        self.target_state[0, :n] = self.y
         self.columns: Any = None  # a design whose state is the residual
         self.design: Any = None
 
@@ -62,7 +75,7 @@ class Subproblem:
         )
         summary[:-1, SQUARES:] = survey.summary[variables, SQUARES:]
         if not survey.data.is_dense:
-            self.design = self.columns = self._sparse(summary)
+            self.design = self.columns = self._sparse(summary, newcomers)
         else:
             self.columns = None  # let go of the old copies, so that growing can free them
             self.design = self.design if isinstance(self.design, Gram) else None
@@ -72,9 +85,9 @@ class Subproblem:
     def _copy(self, newcomers: Array, slots: Array, job: Job) -> Array:
         survey, count = self.survey, len(self.features)
         if count >= len(self._copies):
-            size = (
-                self.usual_size if _is_square(survey.data, len(self.y)) and count <= self.usual_size else 3 * count // 2
-            )
+            size = 3 * count // 2
+            if _is_square(survey.data, len(self.y)) and count <= self.usual_size:  # growing would read X again
+                size = min(self.usual_size, max(2 * count, _REUSED_MEMORY // (8 * len(self.y))))
             shape = min(size, survey.data.features) + 1, self._copies.shape[1]
             require_memory(8.0 * math.prod(shape), f"A working set of {count:,} columns")
             self._copies = aligned_array((0, 0))  # reading the old columns again spares holding two copies
@@ -107,19 +120,29 @@ class Subproblem:
         gram[: max(count + 1, 3), HEADER:] = self.columns.summary[: max(count + 1, 3), HEADER:]
         return Gram(gram)
 
-    def _sparse(self, summary: Array) -> SparseColumns:
-        survey, n = self.survey, len(self.y)
-        places = np.full(survey.data.rows, -1)
-        places[survey.rows] = np.arange(n)
-        means = survey.shifts[self.features]
-        shifts = means * survey.nearly_full[self.features]
-        values, rows, starts = gather_sparse(survey.data.by_columns, places, survey.roots, self.features, shifts)
-        offsets = means - shifts + survey.summary[self.features, MEAN_REST] * survey.intercept
-        target = aligned_array((1, padded_size(n + 1)))
-        target[0, :n] = self.y
-        return SparseColumns(summary, values, rows, starts, offsets * math.sqrt(survey.weight), target)
+    def _sparse(self, summary: Array, newcomers: Array) -> SparseColumns:
+        """Sparse columns never leave, so newcomers go at the end."""
+        survey = self.survey
+        X: Any = survey.data.by_columns
+        used, means = self._starts[-1], survey.shifts[newcomers]
+        shifts = means * survey.nearly_full[newcomers]
+        size = used + np.where(shifts != 0, len(self.y), X.starts[newcomers + 1] - X.starts[newcomers]).sum()
+        if size > len(self._values):
+            self._values, self._rows = (_lengthened(old, used, 2 * size) for old in (self._values, self._rows))
+        self._starts = _lengthened(self._starts, len(self._starts), len(self.features) + 1)
+        stored = self._values, self._rows, self._starts[-len(newcomers) - 1 :]
+        gather_sparse(X, survey.places, survey.roots, newcomers, shifts, *stored)
+        offsets = means - shifts + survey.summary[newcomers, MEAN_REST] * survey.intercept
+        self._offsets = np.append(self._offsets, offsets * math.sqrt(survey.weight))
+        size = self._starts[-1]
+        return SparseColumns(
+            summary, self._values[:size], self._rows[:size], self._starts, self._offsets, self.target_state
+        )
 
-    def solve(self, rows: Array, first: int, warm: int, relative: bool, job: Job, rough: bool = False) -> None:
+    def solve(
+        self, rows: Array, first: int, warm: int, relative: bool, job: Job, rough: bool = False, carried: int = 0
+    ) -> None:
+        """The first `carried` rows are the last of the call before."""
         factors, bounds = self.options.factors, self.options.bounds
         options = self.options._replace(
             factors=factors[min(self.target, len(factors) - 1), self.features][None] if len(factors) else factors,
@@ -127,13 +150,22 @@ class Subproblem:
         )
         if rough:
             options = options._replace(tol=max(options.tol, _ROUGH), aim=max(options.aim, _ROUGH))
+        earlier, self._kept = self._kept, NONE_KEPT
+        if self.design is self.columns and len(rows) <= _MOST_KEPT:
+            self._kept = aligned_array((len(rows), self.target_state.shape[1] + LINE), np.empty)
+            self._kept[:, -1] = np.inf
+            if carried and len(earlier):
+                self._kept[:carried] = earlier[-carried:]
+        del earlier
         control = job.control
         fitted = control[MODELS_FITTED]
-        solve_targets(self.design, 0, self.l1_ratio, options, rows[None], first, warm, relative, control)
+        solve_targets(self.design, 0, self.l1_ratio, options, rows[None], first, warm, relative, self._kept, control)
         control[MODELS_FITTED] = fitted  # they count once they are checked
 
-    def residuals(self, rows: Array, job: Job) -> Array:
-        states, n = residuals(self.columns, rows, job.control), len(self.y)
-        if self.survey.data.is_dense:
-            return states[:, :n]
-        return states[:, :n] - states[:, -1:] * (self.survey.roots / math.sqrt(self.survey.weight))
+    def fresh_states(self, rows: Array, job: Job) -> tuple[Array, Array]:
+        """The residuals of some models, as states and the positions to read there."""
+        return residuals(self.columns, rows, job.control), np.arange(len(rows))
+
+    def states(self, rows: Array, chosen: Array, job: Job) -> tuple[Array, Array]:
+        """The same for rows[chosen], where `rows` have just been solved."""
+        return (self._kept, chosen) if len(self._kept) else self.fresh_states(rows[chosen], job)

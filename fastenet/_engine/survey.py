@@ -1,11 +1,13 @@
 """What a working set needs to know of all the columns: their means and spreads, and their products with r."""
 
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._inputs.data import as_dense
+from .._kernels.gather import place_residuals
 from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES
 from .._kernels.scan import BATCH, NARROW, scan
 from .._kernels.storage import Dense
@@ -55,7 +57,7 @@ def _statistics(X: Any, pivots: Array, weights: Array, residual: Array, job: Job
     R, view = _room_for_residuals(X, NARROW)
     view[0], view[1] = weights, weights * residual
     sums = aligned_array((NARROW + 1, padded_size(X.columns)))
-    _scan(X, pivots, R, sums, job)
+    _scan(X, pivots if isinstance(X, Dense) else np.ones(X.columns), R, sums, job)
     totals, products, squares = sums[:, : X.columns]
     steps = totals / weights.sum()
     means = pivots + steps
@@ -99,13 +101,22 @@ class Survey:
         self.first_products = products.copy() if intercept else products + self.weight * summary[p, MEAN] * means
         self.shifts = means if intercept else np.zeros(p)
 
+    @cached_property
+    def places(self) -> Array:
+        """Each row's position among those of positive weight, or -1."""
+        places = np.full(self.data.rows, -1)
+        places[self.rows] = np.arange(len(self.rows))
+        return places
+
     def target(self, t: int) -> Array:
         """y as the solver sees it."""
         mean, rest = self.summary[self.data.features + t, [MEAN, MEAN_REST]] * self.intercept
         return (self.data.Y[self._kept, t] - mean - rest) * self.roots
 
-    def scan(self, residuals: Array, products: Array, job: Job) -> None:
-        """Set `products` to X'r for up to BATCH residuals."""
-        R, view = _room_for_residuals(self.data.by_columns, len(residuals))
-        view[:, self._kept] = residuals * self.roots
-        _scan(self.data.by_columns, self.shifts, R, products, job)
+    def scan(self, states: Array, chosen: Array, wanted: Array, products: Array, job: Job) -> None:
+        """Set `products` to X'r for up to BATCH states of a design. Only `wanted` features must be right."""
+        X, is_dense = self.data.by_columns, self.data.is_dense
+        R, view = _room_for_residuals(X, len(chosen))
+        unit, steps = 0.0 if is_dense else self.weight**-0.5, (stride // 8 for stride in view.strides)
+        place_residuals(states, chosen, unit, self.rows, self.roots, R.ravel(), *steps)
+        _scan(X, self.shifts if is_dense else wanted, R, products, job)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._kernels.gather import gather_dense
 from .._kernels.moments import MEAN
-from .._kernels.solver.path import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
+from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import ROUNDING
 from .._kernels.solver.solve import CONVERGED
 from .._kernels.vectors import Array

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._kernels.moments import complete
 from .._kernels.solver.designs import Gram
-from .._kernels.solver.path import STATUS
+from .._kernels.solver.models import STATUS
 from .._kernels.solver.penalty import Options
 from .._kernels.solver.solve import UNRESOLVED
 from .._kernels.vectors import Array

@@ -4,11 +4,12 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from .._kernels.storage import Dense, Sparse
 from .._kernels.vectors import Array
 from .._runtime.limits import require_memory
-from .numbers import FLOAT64, Names, library_of, read_floats, read_numbers
+from .numbers import FLOAT32, FLOAT64, Names, library_of, read_floats, read_numbers
 from .sparse import read_sparse
 
 
@@ -21,16 +22,35 @@ def frozen(array: Array) -> Array:
 
 _NO_DOUBLES, _NO_SINGLES = frozen(np.empty(0)), frozen(np.empty(0, np.float32))
 OVERFLOW = "The objective overflows: X, y, sample_weight, the penalty or a bound is too large."
+_WORTH_A_KERNEL = 2**16  # values
 UNWEIGHTED = np.empty(0)
 IN_ORDER = np.empty(0, np.int64)
 
 
 def as_dense(array: Array) -> Dense:
     rows, columns = array.shape
-    row_step, column_step = (columns, 1) if array.flags.c_contiguous else (1, rows)
+    if array.flags.c_contiguous:
+        row_step, column_step = columns, 1
+    elif array.flags.f_contiguous:
+        row_step, column_step = 1, rows
+    else:
+        row_step, column_step = (stride // array.itemsize for stride in array.strides)
+        array = as_strided(array, ((rows - 1) * row_step + (columns - 1) * column_step + 1,), (array.itemsize,))
     if array.itemsize == 8:
         return tuple.__new__(Dense, (frozen(array), _NO_SINGLES, rows, columns, row_step, column_step))
     return Dense(_NO_DOUBLES, frozen(array), rows, columns, row_step, column_step)
+
+
+def _is_readable_in_place(X: Any) -> bool:
+    """For one model's predictions from a large array, a copy would be most of the work."""
+    return (
+        type(X) is np.ndarray
+        and X.size > _WORTH_A_KERNEL
+        and X.ndim == 2
+        and X.dtype in (FLOAT64, FLOAT32, np.int64)
+        and X.flags.aligned
+        and all(stride > 0 and stride % X.itemsize == 0 for stride in X.strides)
+    )
 
 
 def as_sparse(matrix: Any) -> Sparse:
@@ -47,9 +67,13 @@ def by_rows(X: Any) -> Dense | Sparse:
     return as_dense(X) if type(X) is np.ndarray else as_sparse(X.tocsr())
 
 
-def read_matrix(X: Any, name: str = "X", allow_no_rows: bool = False, for_fitting: bool = True) -> tuple[Any, Names]:
+def read_matrix(
+    X: Any, name: str = "X", allow_no_rows: bool = False, for_fitting: bool = True, one_model: bool = False
+) -> tuple[Any, Names]:
     """A dense or sparse matrix, and its column names. Its values are not looked at."""
     names = None
+    if one_model and _is_readable_in_place(X):
+        return X, names
     library = "" if type(X) is np.ndarray else library_of(X)
     if library == "pandas" and X.ndim == 2 and X.shape[1] and _all_sparse_around_zero(X):
         X, names, library = X.sparse.to_coo(), X.columns.tolist(), "scipy"

@@ -41,7 +41,8 @@ def read_groups(groups: Any, rows: int) -> tuple[Array, Array]:
     if values.dtype.kind in "iu" and rows and 0 <= values.min() <= values.max() < 4 * rows:
         indices = values.astype(np.int64, copy=False)
         present = np.bincount(indices) > 0
-        return np.flatnonzero(present).astype(values.dtype), (np.cumsum(present) - 1)[indices]
+        codes = indices if present.all() else (np.cumsum(present) - 1)[indices]
+        return np.flatnonzero(present).astype(values.dtype), np.require(codes, requirements=("C", "W", "A"))
     _refuse_missing(values != values)
     return _sorted_labels(values)
 
@@ -62,9 +63,11 @@ def _sorted_labels(values: Array) -> tuple[Array, Array]:
         raise TypeError("groups mixes labels that cannot be sorted together, such as text and numbers.") from error
 
 
-def read_new_rows(X: Any, features: int, fitted: Names, name: str = "X") -> tuple[Any, Array | None]:
+def read_new_rows(
+    X: Any, features: int, fitted: Names, name: str = "X", one_model: bool = False
+) -> tuple[Any, Array | None]:
     """X for prediction and, if its columns are the fitted ones in another order, which each of them is."""
-    X, names = read_matrix(X, name, allow_no_rows=True, for_fitting=False)
+    X, names = read_matrix(X, name, allow_no_rows=True, for_fitting=False, one_model=one_model)
     if names and fitted and names != fitted:
         position = {label: j for j, label in enumerate(fitted)}
         given = set(names)

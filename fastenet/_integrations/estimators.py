@@ -63,7 +63,7 @@ class _Linear(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
-        values, names = read_matrix(X, for_fitting=False)
+        values, names = read_matrix(X, for_fitting=False, one_model=self.coef_.ndim == 1)
         features = self.coef_.shape[-1]
         fitted = getattr(self, "feature_names_in_", None)
         if names != (None if fitted is None else fitted.tolist()) or values.shape[1] != features:

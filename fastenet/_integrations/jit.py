@@ -13,7 +13,7 @@ from .._api.fit import fit, fit_path
 from .._inputs.options import DEFAULT_MAX_ITER, DEFAULT_TOL
 from .._kernels.compiler import allocator, chosen_by
 from .._kernels.descent.update import Rule
-from .._kernels.solver.path import ALPHA, EXTRAS, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
+from .._kernels.solver.models import ALPHA, EXTRAS, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import POLISH, Options
 from .._kernels.solver.solve import CONVERGED
 from .._kernels.storage import Dense

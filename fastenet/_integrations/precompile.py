@@ -26,10 +26,13 @@ def precompile() -> None:
         fit_cv(X, tall[:, 0], alphas=[0.0], cv=2)  # a perfect fit is scored on its rows
         fit_groups(X, y, groups, "cv", alphas=2, cv=2).predict(X, groups)
         fit_rolling(X, y, 30, 1.0)
+    model, many_rows = fit(tall, y, 1.0), np.zeros((20_000, 4), np.int64)
+    for X in (many_rows, np.asfortranarray(many_rows), sparse.csc_array(tall)):
+        model.predict(X)
     fit_resamples(tall, y, 1.0, n_resamples=1).row_counts(0)
     fit_batch([wide], [y], "cv", alphas=2, cv=2)
     for X in (wide, very_wide, sparse.csc_array(very_wide)):
-        fit(X, y, 0.1)
+        fit(X, y, 0.1, coef_init=np.eye(1, X.shape[1])[0])
     fit(very_wide, y, 10.0, 0.0).predict(np.asfortranarray(very_wide))
     fit(rng.normal(size=(1000, 1500)), rng.normal(size=1000), 1.0)
     for X in (tall, wide, wide.astype(np.float32), sparse.csr_array(wide)):

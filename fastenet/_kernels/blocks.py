@@ -10,7 +10,7 @@ import numpy as np
 
 from .compiler import allocator, inline, kernel
 from .control import ROWS_READ, stopped
-from .moments import HEADER, SQUARES, WEIGHT, set_mean
+from .moments import HEADER, MEAN, SQUARES, WEIGHT, set_mean
 from .simd import (
     LANES,
     any_lane,
@@ -25,6 +25,7 @@ from .simd import (
     smaller,
     splat,
     store,
+    transpose,
 )
 from .storage import AHEAD, ANY_FORM, PLAIN_DOUBLE, PLAIN_SINGLE, Dense, fetch, memory_of_rows, stage_rows
 from .vectors import (
@@ -37,6 +38,7 @@ from .vectors import (
     clear_row,
     low_bits,
     odd_lines,
+    padded,
     zeros,
 )
 
@@ -295,3 +297,26 @@ def summarize_rows(
     for a in range(variables):
         set_mean(summary, a, values[_SHIFTS, a], values[_TOTALS, a])
         summary[a, SQUARES] = values[_TOTAL_SQUARES, a]
+
+
+@kernel
+def copy_columns(
+    X: Dense, Y: Dense, weights: Array, order: Array, start: int, stop: int,
+    summary: Array, centred: bool, matrix: Array, block: Block,
+) -> None:  # fmt: skip
+    """Give each variable a row of `matrix`: its values of positive weight, times their roots, and then zeros."""
+    values, variables, done = block.values, X.columns + Y.columns, 0
+    for a in range(variables):
+        values[_SHIFTS, a] = summary[a, MEAN] if centred else 0.0
+    while start < stop:
+        count, start = _name_rows(block, order, weights, start, stop)
+        _read_block(X, Y, block, count, False)
+        for t in range(count, padded(count)):
+            clear_row(values, t)
+        for j in range(0, variables, LANES):
+            for t in range(0, padded(count), LANES):
+                transpose(values, t, j, matrix, done + t)
+        done += padded(count)
+    for a in range(variables):
+        for i in range(done, matrix.shape[1], LANES):
+            store(matrix, (a, i), 0.0)

@@ -14,7 +14,8 @@ from .moments import complete
 from .predict import squares_are_finite
 from .row_sets import load_design
 from .solver.designs import Columns, Gram
-from .solver.path import ALPHA, EXTRAS, ITERATIONS, STATUS, solve_targets
+from .solver.models import ALPHA, EXTRAS, ITERATIONS, STATUS
+from .solver.path import solve_targets
 from .solver.penalty import Options
 from .solver.solve import BAD_INPUT
 from .storage import Dense, element
@@ -89,14 +90,15 @@ def fit_arrays(
         for j in range(p * warm):
             models[t, 0, j] = start[t % len(start), j]
     control, in_order, first = _new_control(), np.empty(0, np.int64), np.int64(0)
+    none_kept = np.empty((0, 0))
     if p <= 2 * n + 8 * LINE:
         moments = summarize(X, Y, weights, in_order, first, n, control)
         complete(moments, options.intercept)
-        solve_targets(Gram(moments), first, l1_ratio, options, models, first, warm, relative, control)
+        solve_targets(Gram(moments), first, l1_ratio, options, models, first, warm, relative, none_kept, control)
     else:
-        design = Columns(zeros(p + k + 2, LINE), zeros(p + k, padded(n)))
+        design = Columns(zeros(p + k + 2, LINE), zeros(padded(p + k), padded(n)))
         load_design(design, X, Y, weights, in_order, first, n, options.intercept, control)
-        solve_targets(design, first, l1_ratio, options, models, first, warm, relative, control)
+        solve_targets(design, first, l1_ratio, options, models, first, warm, relative, none_kept, control)
     return models
 
 

@@ -46,13 +46,14 @@ def gather_dense(
 
 
 @entry
-def gather_sparse(X: Sparse, places: Array, roots: Array, features: Array, shifts: Array) -> tuple[Array, Array, Array]:
-    """The same, compressed. Row i goes to places[i], or nowhere if that is -1. A shifted column is made full."""
-    size = 0
-    for f in range(len(features)):
-        size += len(roots) if shifts[f] != 0 else X.starts[features[f] + 1] - X.starts[features[f]]
-    values, rows, starts = np.empty(size), np.empty(size, np.uint32), np.empty(len(features) + 1, np.int64)
-    count = starts[0] = 0
+def gather_sparse(
+    X: Sparse, places: Array, roots: Array, features: Array, shifts: Array, values: Array, rows: Array, starts: Array
+) -> None:
+    """The same, compressed, from starts[0] on. Row i goes to places[i], or nowhere if that is -1.
+
+    A shifted column is made full.
+    """
+    count = starts[0]
     for f in range(len(features)):
         stored = range(X.starts[features[f]], X.starts[features[f] + 1])
         if shifts[f] != 0:
@@ -70,7 +71,6 @@ def gather_sparse(X: Sparse, places: Array, roots: Array, features: Array, shift
                     values[count], rows[count] = item(X.values, e) * item(roots, place), place
                     count += 1
         starts[f + 1] = count
-    return values[:count], rows[:count], starts
 
 
 @inline
@@ -125,7 +125,7 @@ def scatter_products(products: Array, slots: Array, old: int, gram: Array) -> No
 def residuals(design: Any, models: Array, control: Array) -> Array:
     """The state of each model of the design's one target."""
     features = shape_of(design.summary)[0]
-    work = new_work(features, sizes(design).state, 0, control)
+    work = new_work(features, sizes(design).state, 0, np.empty((0, 0)), control)
     work.notes[0].target = features
     states = aligned(len(models), work.states.shape[1])
     for row in range(len(models)):
@@ -134,3 +134,19 @@ def residuals(design: Any, models: Array, control: Array) -> Array:
         refresh_state(design, work)
         copy_row(work.states, STATE, 1.0, states, row, states.shape[1])
     return states
+
+
+@entry
+def place_residuals(
+    states: Array, chosen: Array, unit: float, rows: Array, roots: Array, R: Array, step: int, row_step: int
+) -> None:
+    """R[b * step + rows * row_step] = roots * the residual of states[chosen[b]].
+
+    For a sparse design, unit * roots is the unit vector of its states. For others `unit` is 0.
+    """
+    for first in range(0, len(rows), _RUN):
+        for b in range(len(chosen)):
+            multiple = unit * states[chosen[b], padded(len(rows) + 1) - 1] if unit else 0.0
+            for i in range(first, smaller(first + _RUN, len(rows))):
+                residual = item(states, (item(chosen, b), i)) - multiple * item(roots, i)
+                R[np.uint64(b * step + item(rows, i) * row_step)] = residual * item(roots, i)

@@ -8,7 +8,7 @@ its cross-products with the features, and at the far end its mean and its centre
 from typing import Any
 
 from .compiler import allocator, entry, inline
-from .simd import LANES, item, load, mirror, smaller, store
+from .simd import LANES, item, load, smaller, store, transpose
 from .vectors import LINE, Array, clear_row, odd_lines, padded, zeros
 
 # Columns. A mean is MEAN + MEAN_REST, so that the step between two means keeps its digits on a timestamp.
@@ -91,7 +91,7 @@ def complete(moments: Array, intercept: bool) -> None:
                 moments[a, j] += pull * moments[j, MEAN]
     for first in range(0, features, LANES):
         for j in range(0, first, LANES):
-            mirror(moments, first, j)
+            transpose(moments, first, j, moments, first)
         for a in range(first, smaller(first + LANES, features)):
             for j in range(first, a):
                 moments[j, a] = item(moments, (a, j))

@@ -7,9 +7,9 @@ import numpy as np
 from .blocks import row_and_weight
 from .compiler import entry, inline
 from .moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
-from .simd import LANES, item, lane_sum, larger, load, load_up_to, smaller, splat, store
-from .solver.path import INTERCEPT
-from .storage import Dense, element, row_dot
+from .simd import LANES, first_lanes, item, lane_sum, larger, load, load_up_to, prefetch, smaller, splat, store
+from .solver.models import INTERCEPT
+from .storage import Dense, Sparse, element, row_dot
 from .vectors import LINE, Array, add_listed_rows, add_row, clear_row, list_nonzero, padded, zeros
 
 _BAND = 2048  # rows whose predictions stay in L1
@@ -34,23 +34,28 @@ def squares_are_finite(X: Dense, start: int, stop: int) -> bool:
 
 
 @entry
-def predict_by_rows(X: Any, coef: Array, choices: Array, out: Array, start: int, stop: int) -> None:
-    """out[i] += X[i] . coef[choices[i]], or coef[0] if there are no choices."""
+def predict_by_rows(X: Any, coef: Array, intercepts: Array, choices: Array, out: Array, start: int, stop: int) -> bool:
+    """out[i] = the prediction of model choices[i], or of model 0 if there are no choices. True if all are finite."""
+    poison = 0.0
     for i in range(start, stop):
-        out[i] += row_dot(X, i, coef, choices[i] if len(choices) else 0)
+        model = choices[i] if len(choices) else 0
+        out[i] = intercepts[model] + row_dot(X, i, coef, model)
+        poison += 0.0 * out[i]
+    return poison == 0
 
 
 @inline
 def _add_columns(flat: Array, X: Dense, coef: Array, sums: Array, first: int, count: int) -> None:
     for j in range(X.columns):
         for i in range(0, count, LANES):
+            prefetch(flat, (j + 1) * X.column_step + first + i)
             column = load_up_to(flat, j * X.column_step + first + i, count - i)
             store(sums, (0, i), load(sums, (0, i)) + item(coef, (0, j)) * column)
 
 
 @entry
-def predict_by_columns(X: Dense, coef: Array, out: Array, start: int, stop: int) -> None:
-    """out[start:stop] += X[start:stop] . coef[0], for X in F order."""
+def predict_by_columns(X: Dense, coef: Array, intercept: float, out: Array, start: int, stop: int) -> bool:
+    """The same for model 0, where each column's values are adjacent."""
     sums = zeros(1, _BAND)
     for first in range(start, stop, _BAND):
         count = smaller(_BAND, stop - first)
@@ -60,7 +65,40 @@ def predict_by_columns(X: Dense, coef: Array, out: Array, start: int, stop: int)
         else:
             _add_columns(X.single, X, coef, sums, first, count)
         for i in range(count):
-            out[first + i] += sums[0, i]
+            out[first + i] = intercept + sums[0, i]
+    return _flat_is_finite(out, start, stop)
+
+
+@entry
+def predict_sparse_rows(X: Sparse, coef: Array, intercept: float, out: Array, start: int, stop: int) -> bool:
+    """The same for compressed rows. Products come first and their sums after, since a short row's loop mispredicts."""
+    terms, made, end = zeros(1, _BAND + LINE), 0, 0  # they are those of the entries made..end
+    for i in range(start, stop):
+        first, last = item(X.starts, i), item(X.starts, i + 1)
+        if last - first > 2 * LINE:
+            out[i] = intercept + row_dot(X, i, coef, 0)
+            continue
+        if last > end or end == 0:
+            made, end = first, smaller(first + _BAND - LINE, len(X.values))
+            for e in range(end - made):
+                terms[0, e] = item(X.values, made + e) * item(coef, (0, item(X.indices, made + e)))
+        total = splat(0.0)
+        for e in range(0, 2 * LINE, LANES):
+            total += first_lanes(load(terms, (0, first - made + e)), last - first - e)
+        out[i] = intercept + lane_sum(total)
+    return _flat_is_finite(out, start, stop)
+
+
+@entry
+def predict_sparse_columns(X: Sparse, coef: Array, intercept: float, out: Array) -> bool:
+    """The same for compressed columns and all rows."""
+    for i in range(X.rows):
+        out[i] = intercept
+    for j in range(X.columns):
+        w = coef[0, j]
+        for e in range(item(X.starts, j), item(X.starts, j + 1) if w else 0):
+            out[item(X.indices, e)] += w * item(X.values, e)
+    return _flat_is_finite(X.values, 0, len(X.values))
 
 
 @entry

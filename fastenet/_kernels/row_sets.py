@@ -4,15 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .blocks import Block, new_block, row_and_weight, summarize_rows
+from .blocks import Block, copy_columns, new_block, row_and_weight, summarize_rows
 from .compiler import by_type, entry, inline
 from .control import stopped
-from .gather import gather_dense
-from .moments import HEADER, MEAN, WEIGHT, complete, reset
+from .moments import HEADER, WEIGHT, complete, reset
 from .predict import add_errors_on_rows
-from .simd import larger, root, smaller
+from .simd import larger, smaller
 from .solver.designs import Columns, Gram
-from .solver.path import ALPHA, EXTRAS, solve_path, work_for
+from .solver.models import ALPHA, EXTRAS
+from .solver.path import solve_path, work_for
 from .solver.penalty import Options
 from .solver.solve import CONVERGED
 from .storage import Dense
@@ -65,23 +65,7 @@ def _load_columns(
 ) -> None:  # fmt: skip
     reset(design.summary, X.columns, Y.columns)
     summarize_rows(X, Y, weights, order, start, stop, design.summary, design.summary, 0, 0, block, control)
-    _gather_all(design, X, Y, weights, order, start, stop, intercept)
-
-
-@entry
-def _gather_all(
-    design: Columns, X: Dense, Y: Dense, weights: Array, order: Array, start: int, stop: int, intercept: bool
-) -> None:
-    rows, roots = np.empty(stop - start, np.int64), np.empty(stop - start)
-    for i in range(stop - start):
-        rows[i], weight = row_and_weight(order, weights, start + i)
-        roots[i] = root(weight)
-    p, variables = X.columns, X.columns + Y.columns
-    slots, shifts = np.empty(variables, np.int64), np.empty(variables)
-    for a in range(variables):
-        slots[a], shifts[a] = a, design.summary[a, MEAN] if intercept else 0.0
-    gather_dense(X, rows, roots, slots[:p], shifts[:p], design.matrix, slots[:p])
-    gather_dense(Y, rows, roots, slots[: Y.columns], shifts[p:], design.matrix, slots[p:])
+    copy_columns(X, Y, weights, order, start, stop, design.summary, intercept, design.matrix, block)
 
 
 # Fill a design from the rows order[start:stop].

@@ -115,7 +115,8 @@ def _narrow_step(sums: Any, X: Sparse, e: int, R: Array) -> Any:
 def _scan_sparse(X: Sparse, shifts: Array, R: Array, products: Array, start: int, stop: int, control: Array) -> None:
     """Entries are taken in pairs or fours, to hide the latency of an addition."""
     for j in range(start, stop):
-        first, last = item(X.starts, j), item(X.starts, j + 1)
+        first = item(X.starts, j)
+        last = item(X.starts, j + 1) if item(shifts, j) else first
         if R.shape[1] == NARROW:
             even = odd = 0.0, 0.0, 0.0
             for e in range(first, last - 1, 2):
@@ -144,7 +145,8 @@ _scan = by_type("scan", {Dense: _scan_dense, Sparse: _scan_sparse})
 def scan(X: Any, shifts: Array, R: Array, products: Array, start: int, stop: int, control: Array) -> None:
     """products[b, j] = (X[:, j] - shifts[j]) . residual b, for j in start..stop. `start` is a multiple of LINE.
 
-    R has a residual in each column or, for an F-ordered X, each row. Sparse X is by columns, and is not shifted.
+    R has a residual in each column or, for an F-ordered X, each row. Sparse X is by columns, and is not shifted:
+    there a shift of 0 skips the column, whose products are then 0.
     """
     _scan(X, shifts, R, products, start, stop, control)
 

@@ -227,6 +227,8 @@ def address_of(context: Any, builder: Any, signature: Any, values: Any, count: A
 
 
 def _widen(builder: Any, vector: Any) -> Any:
+    if isinstance(vector.type.element, ir.IntType):
+        return builder.sitofp(vector, _DOUBLES)
     return vector if vector.type == _DOUBLES else builder.fpext(vector, _DOUBLES)
 
 
@@ -264,7 +266,7 @@ def load_up_to(_: Any, array: Any, index: Any, count: Any) -> Any:
         count = _smaller(builder, values[2], _ALL_LANES)
         pointer = _register_pointer(context, builder, signature, values, count)
         kind = ir.VectorType(context.get_data_type(array.dtype), LANES)
-        name = f"llvm.masked.load.v{LANES}f{array.dtype.bitwidth}.p0"
+        name = f"llvm.masked.load.v{LANES}{array.dtype.name[0]}{array.dtype.bitwidth}.p0"
         # A masked load is slow, and hides from the prefetcher, so only the end pays for one.
         result = cgutils.alloca_once(builder, kind)
         with builder.if_else(builder.icmp_signed("==", count, _ALL_LANES), likely=True) as (whole, ragged):
@@ -323,24 +325,24 @@ def store_nonzero_places(_: Any, array: Any, index: Any, vector: Any, first: Any
 
 
 @intrinsic
-def mirror(_: Any, matrix: Any, i: Any, j: Any) -> Any:
-    """matrix[j : j + LANES, i : i + LANES] = the transpose of matrix[i : i + LANES, j : j + LANES]"""
+def transpose(_: Any, source: Any, i: Any, j: Any, target: Any, k: Any) -> Any:
+    """target[j : j + LANES, k : k + LANES] = the transpose of source[i : i + LANES, j : j + LANES]"""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def place(row: Any, lane: int, column: Any) -> Any:
+        def place(matrix: Any, row: Any, lane: int, column: Any) -> Any:
             kind = types.UniTuple(types.intp, 2)
             index = context.make_tuple(builder, kind, [builder.add(row, row.type(lane)), column])
-            return _register_pointer(context, builder, types.void(matrix, kind), (values[0], index), _ALL_LANES)
+            return _register_pointer(context, builder, types.void(source, kind), (matrix, index), _ALL_LANES)
 
-        rows = [builder.load(place(values[1], lane, values[2]), align=1) for lane in range(LANES)]
+        rows = [builder.load(place(values[0], values[1], lane, values[2]), align=1) for lane in range(LANES)]
         for _ in range(LANES.bit_length() - 1):  # each round takes the even lanes of a pair, and then the odd
             orders = [ir.VectorType(_INT32, LANES)(list(range(odd, 2 * LANES, 2))) for odd in (0, 1)]
             rows = [builder.shuffle_vector(*rows[r : r + 2], order) for order in orders for r in range(0, LANES, 2)]
         for lane, row in enumerate(rows):
-            builder.store(row, place(values[2], lane, values[1]), align=1)
+            builder.store(row, place(values[3], values[2], lane, values[4]), align=1)
         return context.get_dummy_value()
 
-    return types.void(matrix, types.intp, types.intp), emit
+    return types.void(source, types.intp, types.intp, source, types.intp), emit
 
 
 @intrinsic

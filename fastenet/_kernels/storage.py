@@ -103,16 +103,16 @@ memory_of_rows = by_type("memory_of_rows", {Dense: _dense_memory, Sparse: _spars
 
 @inline
 def _flat_row_dot(flat: Array, X: Dense, i: int, vectors: Array, row: int) -> float:
-    if X.column_step == 1:
-        total = splat(0.0)
-        for j in range(0, X.columns, LANES):
-            left = X.columns - j
-            total += load_up_to(flat, i * X.row_step + j, left) * load_up_to(vectors, (row, j), left)
-        return lane_sum(total)
-    result = 0.0
-    for j in range(X.columns):
-        result += item(flat, i * X.row_step + j * X.column_step) * item(vectors, (row, j))
-    return result
+    total, first = splat(0.0), i * X.row_step
+    for j in range(0, X.columns, LANES):
+        left, position = X.columns - j, first + j * X.column_step
+        if X.column_step == 1:
+            values = load_up_to(flat, position, left)
+        else:
+            prefetch(flat, position + 4 * X.row_step)
+            values = load_strided(flat, position, X.column_step, left)
+        total += values * load_up_to(vectors, (row, j), left)
+    return lane_sum(total)
 
 
 def _dense_row_dot(X: Dense, i: int, vectors: Array, row: int) -> float:

@@ -129,17 +129,33 @@ def zero_tile() -> Any:
 
 
 @inline
-def _tile_step(tile: Any, matrix: Array, t: int, a: int, right: Any) -> Any:
+def _tile_step(tile: Any, matrix: Array, t: int, a: int, right: Any, rows: int) -> Any:
     return (
         tile[0] + item(matrix, (t, a)) * right,
         tile[1] + item(matrix, (t, a + 1)) * right,
         tile[2] + item(matrix, (t, a + 2)) * right,
         tile[3] + item(matrix, (t, a + 3)) * right,
         tile[4] + item(matrix, (t, a + 4)) * right,
-        tile[5] + item(matrix, (t, a + 5)) * right,
-        tile[6] + item(matrix, (t, a + 6)) * right,
-        tile[7] + item(matrix, (t, a + 7)) * right,
+        tile[5] + item(matrix, (t, a + 5)) * right if rows > 5 else tile[5],
+        tile[6] + item(matrix, (t, a + 6)) * right if rows > 5 else tile[6],
+        tile[7] + item(matrix, (t, a + 7)) * right if rows > 5 else tile[7],
     )
+
+
+@inline
+def _tiles(
+    source: Array, first: int, chosen: Any, a: int, rows: int, b: int, paired: bool, address: int, step: int
+) -> Any:
+    left = right = zero_tile()
+    for word in range(2):
+        bits, base = chosen[1] if word else chosen[0], first + word * WORD
+        while bits:
+            t, bits = base + lowest_bit(bits), bits & (bits - 1)
+            prefetch_at(address + t * step)
+            left = _tile_step(left, source, t, a, load(source, (t, b)), rows)
+            if paired:
+                right = _tile_step(right, source, t, a, load(source, (t, b + LANES)), rows)
+    return left, right
 
 
 @inline
@@ -167,19 +183,14 @@ def add_products_and_prefetch(
     Row t asks for address + t * step, so that memory works while the multipliers do.
     """
     while b < stop:
-        left = right = zero_tile()
         paired = LANES == LINE and b + LANES < stop  # AVX-512 has the registers for two tiles
-        for word in range(2):
-            bits, base = chosen[1] if word else chosen[0], first + word * WORD
-            while paired and bits:
-                t, bits = base + lowest_bit(bits), bits & (bits - 1)
-                prefetch_at(address + t * step)
-                left = _tile_step(left, source, t, a, load(source, (t, b)))
-                right = _tile_step(right, source, t, a, load(source, (t, b + LANES)))
-            while bits:
-                t, bits = base + lowest_bit(bits), bits & (bits - 1)
-                prefetch_at(address + t * step)
-                left = _tile_step(left, source, t, a, load(source, (t, b)))
+        # Each constant gives its own loop.
+        if not paired:
+            left, right = _tiles(source, first, chosen, a, LINE, b, False, address, step)
+        elif rows <= 5:
+            left, right = _tiles(source, first, chosen, a, 5, b, True, address, step)
+        else:
+            left, right = _tiles(source, first, chosen, a, LINE, b, True, address, step)
         add_tile(left, scale, target, a, rows, b)
         if paired:
             add_tile(right, scale, target, a, rows, b + LANES)

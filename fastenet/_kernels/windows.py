@@ -18,6 +18,7 @@ from .solver.designs import Gram
 from .solver.path import solve_path, work_for
 from .solver.penalty import Options
 from .solver.solve import CONVERGED
+from .solver.workspace import Work
 from .storage import Dense
 from .vectors import Array, clear_row, copy_row, padded, zeros
 
@@ -106,6 +107,19 @@ def _load_window(
         nodes[0, a, SQUARES] = item(summaries, (0, _SQUARES, a))
 
 
+@kernel
+def _solve_window(i: int, design: Gram, work: Work, l1_ratio: float, options: Options, models: Array, warm: int) -> int:
+    complete(design.summary, options.intercept)
+    worst = CONVERGED
+    for t in range(models.shape[1]):
+        for j in range(work.notes[0].features * (i > 0)):
+            models[i, t, 0, j] = item(models, (i - 1, t, 0, j))
+        worst = larger(
+            worst, solve_path(design, work, t, l1_ratio, options, models[i, t], 0, warm if i == 0 else 1, False)
+        )
+    return worst
+
+
 @entry
 def solve_windows(
     nodes: Array, X: Any, Y: Dense, weights: Array, starts: Array, ends: Array, decay: float,
@@ -125,11 +139,5 @@ def solve_windows(
         if stopped(control):
             break
         _load_window(i, nodes, summaries, shared, X, Y, weights, starts, ends, decay, block, control)
-        complete(design.summary, options.intercept)
-        for t in range(Y.columns):
-            if i > 0:
-                for j in range(p):
-                    models[i, t, 0, j] = models[i - 1, t, 0, j]
-            status = solve_path(design, work, t, l1_ratio, options, models[i, t], 0, warm if i == 0 else 1, False)
-            worst = larger(worst, status)
+        worst = larger(worst, _solve_window(i, design, work, l1_ratio, options, models, warm))
     return worst

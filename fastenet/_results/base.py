@@ -68,9 +68,9 @@ class Result:
     def _shape(self) -> tuple[int, ...]:
         return np.shape(self.intercept)
 
-    def _new_rows(self, X: Any) -> tuple[Any, Any, Names]:
+    def _new_rows(self, X: Any, one_model: bool = False) -> tuple[Any, Any, Names]:
         """X, and the coefficients and names in the order of its columns."""
-        X, order = read_new_rows(X, self._coef.shape[1], self.feature_names)
+        X, order = read_new_rows(X, self._coef.shape[1], self.feature_names, "X", one_model)
         if order is None:
             return X, self._coef, self.feature_names
         return X, self._coef[:, order], [self._features()[j] for j in order]
@@ -81,7 +81,7 @@ class Result:
             from .._engine.partitions import predict_lazily
 
             return predict_lazily(self.predict, X, self._shape)
-        X, coef, names = self._new_rows(X)
+        X, coef, names = self._new_rows(X, self._coef.shape[0] == 1)
         return predict_all(X, coef, np.ravel(self.intercept), names).reshape(X.shape[0], *self._shape)
 
     def _features(self) -> list[Any]:

@@ -15,13 +15,13 @@ _NEVER_TOO_LARGE = 2**26
 _SHARES = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
 
 
+@cache
 def _cgroup_numbers(name: str) -> list[int]:
     with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
         return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
     return []
 
 
-@cache
 def _cpu_quota() -> float:
     quota = _cgroup_numbers("cpu.max")
     return math.ceil(quota[0] / quota[1]) if quota else math.inf

@@ -8,13 +8,13 @@ from typing import Any
 
 from ..compiler import by_type, inline, kernel
 from ..control import stopped
-from ..simd import LANES, item, larger, load, root, smaller, store
+from ..simd import LANES, item, larger, load, place_of, root, smaller, store
 from ..vectors import (
     LINE,
     WORD,
     Array,
     add_four_rows,
-    add_products,
+    add_products_and_prefetch,
     add_row,
     clear_row,
     dot,
@@ -34,7 +34,8 @@ def eliminate(U: Array, table: Array, old: int, new: int, control: Array) -> boo
         last = smaller(first + LINE, old if first < old else new)
         start = larger(first, old)
         for panel in range(0, first, WORD):
-            add_products(U, panel, (low_bits(first - panel), 0), -1.0, U, first, last - first, start, new)
+            chosen, coming = (low_bits(first - panel), 0), place_of(U, first + LINE)
+            add_products_and_prefetch(U, panel, chosen, -1.0, U, first, last - first, start, new, coming, U.strides[0])
         for i in range(first, last):
             for t in range(first, i):
                 add_row(U, t, -item(U, (t, i)), U, i, start, new)

@@ -7,11 +7,13 @@ import numpy as np
 from ..compiler import allocator, entry, inline, kernel
 from ..control import MODELS_FITTED, stopped
 from ..moments import HEADER, MEAN, WEIGHT, shape_of
-from ..simd import LANES, clip, if_greater, item, larger, load, load_up_to, root, smaller, store
+from ..simd import item, larger, root, smaller
 from ..vectors import Array, list_nonzero, padded
 from .designs import column_dot, sizes
+from .models import ALPHA, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .penalty import Options, set_alpha, set_problem
 from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, solve
+from .starts import keep_state, start_model
 from .workspace import (
     ACTIVE,
     COEF,
@@ -26,20 +28,20 @@ from .workspace import (
     with_largest_factor,
 )
 
-# A model is a row: its coefficients, and then these.
-EXTRAS = 6
-ALPHA, INTERCEPT, OBJECTIVE, GAP, ITERATIONS, STATUS = range(-EXTRAS, 0)
-
 RIDGE_AS_RATIO = 1e-3  # no alpha empties a ridge model, so its grid starts where this l1_ratio's would
-_LONGEST_STRIDE = 4
 _MERE_ROUNDING = 1e-10
 OVERWHELMING = 1e150
 
 
 @allocator
-def work_for(design: Any, control: Array) -> Work:
+def _work_keeping(design: Any, kept: Array, control: Array) -> Work:
     features = shape_of(design.summary)[0]
-    return new_work(features, sizes(design).state, smaller(sizes(design).capacity, features), control)
+    return new_work(features, sizes(design).state, smaller(sizes(design).capacity, features), kept, control)
+
+
+@allocator
+def work_for(design: Any, control: Array) -> Work:
+    return _work_keeping(design, np.empty((0, 0)), control)
 
 
 @inline
@@ -61,25 +63,6 @@ def _largest_useful_alpha(design: Any, work: Work, l1_ratio: float) -> float:
 
 
 @inline
-def _start_at(table: Array, j: int, w: Any) -> None:
-    store(table, (COEF, j), clip(w, load(table, (LOWER, j)), load(table, (UPPER, j))))
-
-
-@inline
-def _extrapolate(work: Work, models: Array, row: int) -> None:
-    """Start on the line through the last two models, which is exact for a lasso between its kinks."""
-    table, features = work.table, work.notes[0].features
-    last, before = models[row - 1, ALPHA], models[row - 2, ALPHA]
-    stride = (models[row, ALPHA] - last) / (last - before)
-    if 0 < stride < _LONGEST_STRIDE:
-        for j in range(0, features, LANES):
-            w = load_up_to(models, (row - 1, j), features - j)
-            guess = w + stride * (w - load_up_to(models, (row - 2, j), features - j))
-            guess = if_greater(w, 0.0, larger(guess, 0.0), if_greater(0.0, w, smaller(guess, 0.0), 0.0))
-            _start_at(table, j, guess)
-
-
-@inline
 def _record(design: Any, work: Work, intercept: bool, models: Array, row: int, is_bad: bool) -> None:
     count, offset = list_nonzero(work.table, COEF, padded(work.notes[0].features), work.lists[ACTIVE]), 0.0
     for j in range(work.notes[0].features):
@@ -98,19 +81,16 @@ def _solve_rows(
     models: Array, first: int, warm: int, relative: bool, resumed: bool,
 ) -> int:  # fmt: skip
     """Go on from notes.row. Row first - 1 stands for the model in which only unpenalised features move."""
-    table, notes, worst = work.table, work.notes[0], CONVERGED
+    notes, worst = work.notes[0], CONVERGED
     for row in range(notes.row, len(models)):
         if stopped(work.control):
             return INTERRUPTED
         if not resumed:
             notes.iterations = 0
-            if row >= first and (row < warm or row == first > 0):
-                source = row if row < warm else row - 1
-                for j in range(0, notes.features, LANES):
-                    _start_at(table, j, load_up_to(models, (source, j), notes.features - j))
-            if row >= larger(larger(warm, first), 2):
-                _extrapolate(work, models, row)
             set_alpha(work, models[row, ALPHA] if row >= first else OVERWHELMING)
+            notes.drift = np.inf
+            if row >= first:
+                start_model(design, work, options.aim, models, row, warm)
         aim, resumed = options.aim * (row >= first), False
         objective, gap, notes.iterations, status = solve(design, work, options, aim, notes.iterations)
         if status == CRAMPED:
@@ -120,6 +100,7 @@ def _solve_rows(
             _record(design, work, options.intercept, models, row, status == BAD_INPUT)
             models[row, OBJECTIVE] = objective / design.summary[WEIGHT, HEADER]
             models[row, GAP], models[row, ITERATIONS], models[row, STATUS] = gap, notes.iterations, status
+            keep_state(work, row, status == CONVERGED)
             work.control[MODELS_FITTED] += 1
             worst = larger(worst, status)
         elif relative:
@@ -152,6 +133,8 @@ def solve_path(
     unpenalised = 0
     for j in range(notes.features):
         unpenalised += (table[L1_PER_ALPHA, j] + table[L2_PER_ALPHA, j] == 0) & (table[LOWER, j] < table[UPPER, j])
+    if notes.forgets:
+        work.kept[0, -1] = work.kept[1, -1] = np.inf
     notes.row = first - (relative or (warm == 0 and 0 < unpenalised < notes.features))
     status = _solve_rows(design, work, l1_ratio, options, models, first, warm, relative, False)
     if status == CRAMPED:
@@ -162,10 +145,13 @@ def solve_path(
 @entry
 def solve_targets(
     design: Any, first_target: int, l1_ratio: float, options: Options,
-    models: Array, first: int, warm: int, relative: bool, control: Array,
+    models: Array, first: int, warm: int, relative: bool, kept: Array, control: Array,
 ) -> int:  # fmt: skip
-    """`solve_path` for each of `models`, which has an axis for consecutive targets."""
-    work, worst = work_for(design, control), CONVERGED
+    """`solve_path` for each of `models`, which has an axis for consecutive targets.
+
+    `kept` is empty, or is `Work.kept` with a row for each model of one target.
+    """
+    work, worst = _work_keeping(design, kept, control), CONVERGED
     for t in range(len(models)):
         status = solve_path(design, work, first_target + t, l1_ratio, options, models[t], first, warm, relative)
         worst = larger(worst, status)

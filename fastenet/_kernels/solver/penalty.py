@@ -6,7 +6,21 @@ import numpy as np
 
 from ..compiler import entry, inline, kernel
 from ..moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
-from ..simd import LANES, clip, if_greater, lane_max, larger, load, root, smaller, splat, store
+from ..simd import (
+    LANES,
+    clip,
+    first_lanes,
+    if_greater,
+    lane_max,
+    lane_sum,
+    larger,
+    load,
+    magnitude,
+    root,
+    smaller,
+    splat,
+    store,
+)
 from ..vectors import Array
 from .workspace import CEILING, COEF, DIAGONAL, INVERSE, L1, L1_PER_ALPHA, L2, L2_PER_ALPHA, LOWER, NORM, UPPER, Work
 
@@ -59,9 +73,12 @@ def _feature_terms(summary: Array, j: int, target: int, l1_ratio: float, options
     if diagonal < _VANISHING or factor == np.inf:
         lower = upper = clip(0.0, lower, upper)
         factor = 0.0 if factor == np.inf else factor
-    variance = larger(summary[j, SQUARES], 0.0) / weight if options.standardize else 1.0
+    variance = deviation = 1.0
+    if options.standardize:
+        variance = larger(summary[j, SQUARES], 0.0) / weight
+        deviation = root(variance)
     strength = smaller(weight * factor, HUGE)
-    l1, l2 = smaller(strength * l1_ratio * root(variance), HUGE), smaller(strength * (1 - l1_ratio) * variance, HUGE)
+    l1, l2 = smaller(strength * l1_ratio * deviation, HUGE), smaller(strength * (1 - l1_ratio) * variance, HUGE)
     return l1, l2, lower, upper, diagonal
 
 
@@ -83,18 +100,23 @@ def set_problem(work: Work, summary: Array, target: int, l1_ratio: float, option
     notes.rounding, notes.damping, notes.debt = ROUNDING, DAMPING, 0.0
     notes.factored, notes.inspected = 0, -1
     notes.stale = notes.crawling = False
-    far, poison = _FAR * root(notes.target_squares), 0.0
     for j in range(notes.features):
         l1, l2, lower, upper, diagonal = _feature_terms(summary, j, target, l1_ratio, options)
         table[L1_PER_ALPHA, j], table[L2_PER_ALPHA, j] = l1, l2
-        table[LOWER, j], table[UPPER, j], table[COEF, j] = lower, upper, clip(0.0, lower, upper)
-        table[DIAGONAL, j] = larger(diagonal, _VANISHING)
-        table[NORM, j] = root(table[DIAGONAL, j])
-        far += _FAR * abs(table[COEF, j]) * table[NORM, j]
-        poison += 0.0 * diagonal
-    notes.target_squares += poison  # NaN if any column has a bad value, even one that is pinned
+        table[LOWER, j], table[UPPER, j], table[DIAGONAL, j] = lower, upper, diagonal
+    size = poison = splat(0.0)
     for j in range(0, notes.features, LANES):
+        poison += 0.0 * load(table, (DIAGONAL, j))
+        diagonal = first_lanes(larger(load(table, (DIAGONAL, j)), _VANISHING), notes.features - j)
+        start = clip(0.0, load(table, (LOWER, j)), load(table, (UPPER, j)))
+        store(table, (DIAGONAL, j), diagonal)
+        store(table, (NORM, j), root(diagonal))
+        store(table, (COEF, j), start)
         store(table, (CEILING, j), np.inf)
+        size += magnitude(start) * root(diagonal)
+    far = _FAR * (root(notes.target_squares) + lane_sum(size))
+    notes.target_squares += lane_sum(poison)  # NaN if any column has a bad value, even one that is pinned
+    for j in range(0, notes.features, LANES):
         reach = far / larger(load(table, (NORM, j)), _VANISHING)
         store(table, (LOWER, j), larger(load(table, (LOWER, j)), load(table, (COEF, j)) - reach))
         store(table, (UPPER, j), smaller(load(table, (UPPER, j)), load(table, (COEF, j)) + reach))

@@ -70,17 +70,22 @@ def _choose_active(work: Work) -> tuple[int, bool]:
 
 @kernel
 def solve(design: Any, work: Work, options: Options, aim: float, iterations: int) -> tuple[float, float, int, int]:
-    """Improve table[COEF] until the relative gap is `aim`. Returns the objective, gap, iterations and status."""
+    """Improve table[COEF] until the relative gap is `aim`. Returns the objective, gap, iterations and status.
+
+    The state must fit table[COEF] to within notes.drift, which may be infinite.
+    """
     notes = work.notes[0]
     stalls = rounds = 0
     notes.overtime = 0.0
     best_gap = best_objective = np.inf
-    refresh, drift, crowded = True, 0.0, False
+    inherited, crowded = notes.drift, False
+    refresh = inherited == np.inf
     while True:
         if refresh:
             refresh_state(design, work)
+            inherited = notes.drift = 0.0
         plain_gap, scaled_gap, objective, noise, energy = duality_gap(design, work)
-        drift = larger(0.0 if refresh else drift, 4 * noise)  # what updates may have lost
+        notes.drift = drift = larger(notes.drift, inherited + 4 * noise)  # what updates may have lost
         gap = smaller(plain_gap, scaled_gap)
         if not objective + noise < np.inf:
             return np.nan, np.nan, iterations, BAD_INPUT
@@ -108,6 +113,7 @@ def solve(design: Any, work: Work, options: Options, aim: float, iterations: int
             return np.nan, np.nan, iterations, CRAMPED
         if iterations >= options.max_iter or stalls > _MAX_STALLS:
             status = UNRESOLVED if stalls > _MAX_STALLS else ITERATION_LIMIT
+            noise += inherited
             if gap + noise <= options.tol * objective:
                 status = CONVERGED
             break

@@ -38,10 +38,12 @@ NOTES = np.dtype(
         ("worst", np.int64),  # and the worst status before it
         ("rounding", np.float64),  # the relative error assumed of a correlation
         ("slack", np.float64),  # the error of x'r / |x| that this comes to
+        ("drift", np.float64),  # what rounding in the state may hide of the gap
         ("factored", np.int64),  # how many features the factor holds
         ("damping", np.float64),
         ("debt", np.float64),  # iterative work that a current factor would have saved
         ("overtime", np.float64),  # on this model, as a multiple of the price of a factor that there is no room for
+        ("forgets", np.bool_),  # only the last two states are kept, and only for this path
         ("stale", np.bool_),  # the ridge term has changed since the factor was made
         ("crawling", np.bool_),  # sweeps were too slow last time
         ("unpenalised", np.bool_),  # some feature has no penalty to speak of
@@ -57,6 +59,7 @@ class Work(NamedTuple):
     table: Array
     lists: Array
     states: Array
+    kept: Array  # model i's final state, and in the last place its drift, is in row i % len(kept)
     factor: Array
     notes: Array  # one record
     control: Array
@@ -71,13 +74,14 @@ def _new_factor(capacity: int) -> Array:
 
 
 @allocator
-def new_work(features: int, state_size: int, capacity: int, control: Array) -> Work:
+def new_work(features: int, state_size: int, capacity: int, kept: Array, control: Array) -> Work:
     notes = np.empty(1, NOTES)
-    notes[0].features = features
+    notes[0].features, notes[0].forgets = features, len(kept) == 0
     return Work(
         zeros(TABLE_ROWS, padded(features) + LINE),
         np.empty((LIST_ROWS, features + LINE), np.int64),
         zeros(STATE_ROWS, padded(state_size)),
+        kept if len(kept) else aligned(2, padded(state_size) + LINE),
         _new_factor(capacity),
         notes,
         control,
@@ -89,4 +93,4 @@ def with_largest_factor(work: Work) -> Work:
     notes = work.notes[0]
     notes.factored, notes.debt = 0, 1e200
     factor = _new_factor(smaller(notes.features, LARGEST_FACTOR))
-    return Work(work.table, work.lists, work.states, factor, work.notes, work.control)
+    return Work(work.table, work.lists, work.states, work.kept, factor, work.notes, work.control)

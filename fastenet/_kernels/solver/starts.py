@@ -1,0 +1,59 @@
+"""Where each model of a path starts. The state is linear in the coefficients, so it is carried along with them."""
+
+from typing import Any
+
+import numpy as np
+
+from ..compiler import inline
+from ..moments import HEADER, WEIGHT
+from ..simd import LANES, clip, if_greater, item, larger, load, load_up_to, smaller, store
+from ..vectors import Array, copy_row, list_nonzero
+from .designs import combine
+from .models import ALPHA, OBJECTIVE
+from .workspace import ACTIVE, COEF, LOWER, REACH, SPARE, STATE, UPPER, Work
+
+_LONGEST_STRIDE = 4
+_DRIFT_ALLOWED = 0.01  # of the gap that is allowed
+
+
+@inline
+def keep_state(work: Work, row: int, is_sound: bool) -> None:
+    slot = row % len(work.kept)
+    copy_row(work.states, STATE, 1.0, work.kept, slot, work.states.shape[1])
+    work.kept[slot, -1] = work.notes[0].drift if is_sound else np.inf
+
+
+@inline
+def start_model(design: Any, work: Work, aim: float, models: Array, row: int, warm: int) -> None:
+    """Start from the model's own row, or on the line through the two above: a lasso's path between its kinks."""
+    table, notes, kept = work.table, work.notes[0], work.kept
+    last = before = row if row < warm else row - 1
+    if last < 0:
+        return
+    stride = 0.0
+    if row >= larger(warm, 2):
+        ratio = (models[row, ALPHA] - models[last, ALPHA]) / (models[last, ALPHA] - models[last - 1, ALPHA])
+        if 0 < ratio < _LONGEST_STRIDE:
+            stride, before = ratio, last - 1
+    for j in range(0, notes.features, LANES):
+        w = load_up_to(models, (last, j), notes.features - j)
+        guess = w + stride * (w - load_up_to(models, (before, j), notes.features - j))
+        start = if_greater(w, 0.0, larger(guess, 0.0), if_greater(0.0, w, smaller(guess, 0.0), 0.0))
+        start = clip(start, load(table, (LOWER, j)), load(table, (UPPER, j)))
+        store(table, (COEF, j), start)
+        store(table, (REACH, j), guess - start)
+
+    one, other = last % len(kept), before % len(kept)
+    if notes.unpenalised or (last == row and notes.forgets):
+        return
+    drift = (1 + stride) * kept[one, -1] + stride * kept[other, -1]
+    if not drift < _DRIFT_ALLOWED * aim * models[last, OBJECTIVE] * design.summary[WEIGHT, HEADER]:
+        return
+    for i in range(0, work.states.shape[1], LANES):
+        state = load(kept, (one, i))
+        store(work.states, (STATE, i), state + stride * (state - load(kept, (other, i))))
+    count = list_nonzero(table, REACH, notes.features, work.lists[ACTIVE])
+    for i in range(count):
+        table[SPARE, i] = item(table, (REACH, item(work.lists, (ACTIVE, i))))
+    combine(design, work, ACTIVE, count, SPARE, STATE)
+    notes.drift = drift
