@@ -146,7 +146,7 @@ def fit(
         and (result := _fit_tiny(problem, alpha, l1_ratio, options))
     ):
         return result
-    grid = np.broadcast_to(alpha, problem.targets)[:, None]
+    grid = np.full(problem.targets, alpha)[:, None]
     start = read_start(coef_init, problem, tuple(axes.values()))
     models, details = _solve(problem, grid, False, l1_ratio, options, start, Job(*running))
     return wrap(FitResult, models, axes, problem, alpha=shaped(grid, axes), l1_ratio=l1_ratio, **details)

@@ -11,7 +11,7 @@ import numpy as np
 from .._engine.models import Models
 from .._errors import ConvergenceWarning
 from .._inputs.data import OVERFLOW
-from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
+from .._kernels.solver.models import EXTRAS, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import Options
 from .._kernels.solver.solve import BAD_INPUT, CONVERGED, ITERATION_LIMIT
 from .._kernels.vectors import Array
@@ -32,11 +32,11 @@ def warn(message: str, category: type[Warning]) -> None:
 
 def check_convergence(extras: Array, options: Options, hidden_failures: bool = False) -> None:
     """One warning for all the models that did not converge. `hidden_failures` are those of folds."""
+    if not (hidden_failures or np.count_nonzero(extras[:, STATUS])):
+        return
     failed = extras[extras[:, STATUS] != CONVERGED]
     if np.any(failed[:, STATUS] == BAD_INPUT):
         raise ValueError(OVERFLOW)
-    if len(failed) == 0 and not hidden_failures:
-        return
     subject = "The model" if len(extras) == 1 else f"{len(failed):,} of {len(extras):,} models"
     if len(failed) == 0:
         subject = "Some cross-validation folds"
@@ -63,14 +63,20 @@ def shaped(values: Any, axes: dict[str, int]) -> Any:
 
 
 def wrap(kind: type[R], models: Models, axes: dict[str, int], names: Any, **fields: Any) -> R:
-    result, extras = kind(), models.extras
+    result, shape = kind(), tuple(axes.values())
+    if axes:
+        columns = models.extras.T.copy().reshape(EXTRAS, *shape)
+        n_iter = columns[ITERATIONS].astype(np.int64)
+    else:
+        columns = models.extras[0].tolist()
+        n_iter = int(columns[ITERATIONS])
     vars(result).update(
         _coef=compacted(models.coef),
-        intercept=shaped(extras[:, INTERCEPT], axes),
-        objective=shaped(extras[:, OBJECTIVE], axes),
-        gap=shaped(extras[:, GAP], axes),
-        n_iter=shaped(extras[:, ITERATIONS].astype(np.int64), axes),
-        converged=shaped(extras[:, STATUS] == CONVERGED, axes),
+        intercept=columns[INTERCEPT],
+        objective=columns[OBJECTIVE],
+        gap=columns[GAP],
+        n_iter=n_iter,
+        converged=columns[STATUS] == CONVERGED,
         feature_names=names.feature_names,
         target_names=names.target_names,
         axes=tuple(axes),

@@ -70,7 +70,7 @@ def route_costs(
         costs[MOMENTS] = moments_seconds(rows, columns, targets, nonzeros) + merging + solving
     if nonzeros is None and 8 * rows * columns <= SMALL_WORKSPACE and columns > 1.5 * rows:
         size = (rows + _FEATURE) * columns
-        sweeping = 20 * size + alphas * (0.6 * size + 5 * rows * rows)
+        sweeping = 20 * size + alphas * (0.6 * size + 4 * rows * rows)
         costs[COLUMNS] = (folds + 1) * 4 * size / READ_RATE + paths * sweeping / SWEEP_RATE
     return costs
 

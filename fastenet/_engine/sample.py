@@ -91,7 +91,9 @@ def moments_of(sample: Sample, job: Job) -> Array:
 
 
 def is_finite(summary: Array) -> bool:
-    return bool(np.isfinite(summary[:, SQUARES]).all() and np.isfinite(summary[WEIGHT, HEADER]))
+    return np.count_nonzero(np.isfinite(summary[:, SQUARES])) == len(summary) and math.isfinite(
+        summary.item(WEIGHT, HEADER)
+    )
 
 
 def has_finite_squares(values: Array, job: Job) -> bool:

@@ -18,6 +18,7 @@ from .._kernels.vectors import Array, padded_size
 from .._runtime.job import Job
 from .models import Models
 from .sample import aligned_array
+from .sketch import Sketch, is_worth_sketching, sketch_of
 from .subproblem import Subproblem
 from .survey import Survey
 from .wide_ridge import solve_wide_ridge
@@ -25,6 +26,8 @@ from .wide_ridge import solve_wide_ridge
 _FEWEST_CANDIDATES = 100
 _SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
 _NEAR_MISS = 0.9
+_MOST_BLUR = 0.15  # of an urge
+_SHARP = np.zeros(BATCH)
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -56,7 +59,8 @@ class Search:
             if is_plain.all():  # then a set is needed only for the top of its grid
                 self.wide_ridge, self.forced, l1 = l2.copy(), np.zeros(len(l1), bool), l2
         inverse = (self.movable & ~self.forced) / np.maximum(l1, 1 / HUGE)
-        self.gates = np.array([inverse * (upper > 0), inverse * (lower < 0), np.ones(len(l1))])
+        self.gates = np.array([inverse * (upper > 0), inverse * (lower < 0), np.ones(len(l1)), np.zeros(len(l1))])
+        self.sketch: Sketch | None = None
         self.outside = self.gates[2]
         self.products = aligned_array((NARROW + 1, padded_size(len(l1))))
         self._padded_urges = np.zeros(padded_size(len(l1)))
@@ -72,6 +76,8 @@ class Search:
                 return models
             self.forced = self.movable
             self._begin(alphas[0], False, start)
+        if is_worth_sketching(self.survey.data, len(alphas)):
+            self._use_sketch()
         # From far above its alpha, a model is reached sooner in steps, which are then left out.
         is_cold = (
             start is None and not relative and self.wide_ridge is None and alphas[0] > 0 and self.survey.data.is_dense
@@ -157,13 +163,32 @@ class Search:
 
     def _check(self, states: tuple[Array, Array] | None, alphas: Array) -> Array:
         """Set the urges, and count each residual's violators outside the set. None is the first target's y."""
+        inverse_alphas, blurs = 1 / np.maximum(alphas, 1 / HUGE), _SHARP
         if states is None:
             self.products[0, : len(self.urges)] = self.survey.first_products
         else:
             if len(alphas) > NARROW and len(self.products) < BATCH:
                 self.products = aligned_array((BATCH, self.products.shape[1]))
-            self.survey.scan(*states, self.outside, self.products, self.job)
-        return screen(self.products, self.gates, 1 / np.maximum(alphas, 1 / HUGE), self._padded_urges)
+            blurs = self._scan(self.survey.residuals(*states), inverse_alphas)
+        return screen(self.products, self.gates, inverse_alphas, blurs, self._padded_urges)
+
+    def _use_sketch(self) -> None:
+        self.sketch = sketch_of(self.survey.data, self.job)
+        self.gates[3] = self.sketch.errors
+        relative = self.sketch.errors * np.maximum(self.gates[0], self.gates[1])
+        rank = max(len(relative) - _FEWEST_CANDIDATES, 0)
+        self.usual_error = np.partition(relative, rank)[rank]
+
+    def _scan(self, R: Array, inverse_alphas: Array) -> Array:
+        """Set the products, from the sketch if that would wrongly admit few features. Returns the blurs."""
+        if self.sketch and len(inverse_alphas) > NARROW:
+            by_columns = R if self.survey.data.by_columns.column_step == 1 else R.T[: self.survey.data.rows]
+            norms = np.hypot.reduce(by_columns)
+            if self.usual_error * np.max(norms[: len(inverse_alphas)] * inverse_alphas) < _MOST_BLUR:
+                self.sketch.scan(by_columns, norms, self.survey.shifts, self.products, self.job)
+                return norms
+        self.survey.scan(R, self.outside, self.products, self.job)
+        return _SHARP
 
     def _is_crowded(self) -> bool:
         """Whether some violators are still outside."""

@@ -37,7 +37,7 @@ def solve_in_any_order(
     """Solve downwards, which is what warm starts like, and return the models in the order given."""
     if start is not None:
         start = np.broadcast_to(start, (len(alphas), start.shape[-1]))
-    if relative or np.all(alphas[:, 1:] <= alphas[:, :-1]):
+    if relative or alphas.shape[1] == 1 or not np.count_nonzero(alphas[:, 1:] > alphas[:, :-1]):
         return solver.solve(first_target, alphas, relative, l1_ratio, start, job)
     order = np.argsort(-alphas, axis=1, kind="stable")
     models = solver.solve(first_target, np.take_along_axis(alphas, order, 1), False, l1_ratio, start, job)

@@ -113,10 +113,13 @@ class Survey:
         mean, rest = self.summary[self.data.features + t, [MEAN, MEAN_REST]] * self.intercept
         return (self.data.Y[self._kept, t] - mean - rest) * self.roots
 
-    def scan(self, states: Array, chosen: Array, wanted: Array, products: Array, job: Job) -> None:
-        """Set `products` to X'r for up to BATCH states of a design. Only `wanted` features must be right."""
-        X, is_dense = self.data.by_columns, self.data.is_dense
-        R, view = _room_for_residuals(X, len(chosen))
-        unit, steps = 0.0 if is_dense else self.weight**-0.5, (stride // 8 for stride in view.strides)
+    def residuals(self, states: Array, chosen: Array) -> Array:
+        """Up to BATCH states of a design, as weighted residuals on all rows, in the layout that `scan` takes."""
+        R, view = _room_for_residuals(self.data.by_columns, len(chosen))
+        unit, steps = 0.0 if self.data.is_dense else self.weight**-0.5, (stride // 8 for stride in view.strides)
         place_residuals(states, chosen, unit, self.rows, self.roots, R.ravel(), *steps)
-        _scan(X, self.shifts if is_dense else wanted, R, products, job)
+        return R
+
+    def scan(self, R: Array, wanted: Array, products: Array, job: Job) -> None:
+        """Set `products` to X'R. Only the `wanted` features must be right."""
+        _scan(self.data.by_columns, self.shifts if self.data.is_dense else wanted, R, products, job)

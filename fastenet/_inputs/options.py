@@ -158,7 +158,7 @@ def read_grid(alphas: Any, eps: Any, targets: int) -> tuple[Array, bool]:
                 f"alphas must be a whole-number count, a list of values, or a list for each of the {targets} "
                 f"targets, but has shape {grid.shape}."
             )
-    return np.broadcast_to(grid, (targets, grid.shape[-1])), relative
+    return grid.reshape(1, -1) if targets == 1 else np.broadcast_to(grid, (targets, grid.shape[-1])), relative
 
 
 def read_ratios(l1_ratio: Any) -> tuple[list[float], bool]:

@@ -152,20 +152,21 @@ def scan(X: Any, shifts: Array, R: Array, products: Array, start: int, stop: int
 
 
 @entry
-def screen(products: Array, gates: Array, inverse_alphas: Array, urges: Array) -> Array:
+def screen(products: Array, gates: Array, inverse_alphas: Array, blurs: Array, urges: Array) -> Array:
     """Count, for each residual, the features outside the set whose correlation beats their penalty.
 
     A feature's urge is its correlation over its penalty. gates[0] and gates[1] hold 1 / (l1 per alpha) for
     moving up and down, or 0 where it may not, and gates[2] is 1 outside the set. urges[j] is set to the largest
-    over the residuals.
+    over the residuals. A correlation may be off by gates[3, j] * blurs[b], and the worst is assumed.
     """
     counts, stop = zeros(len(inverse_alphas), LINE), gates.shape[1]
     for j in range(0, stop, LANES):
         up, down = load_up_to(gates, (0, j), stop - j), -1.0 * load_up_to(gates, (1, j), stop - j)
-        outside, most = load_up_to(gates, (2, j), stop - j), splat(0.0)
+        outside, error, most = load_up_to(gates, (2, j), stop - j), load_up_to(gates, (3, j), stop - j), splat(0.0)
         for b in range(len(counts)):
             correlation = load(products, (b, j))
-            urge = larger(correlation * up, correlation * down) * item(inverse_alphas, b)
+            margin = error * item(blurs, b)
+            urge = larger((correlation + margin) * up, (correlation - margin) * down) * item(inverse_alphas, b)
             store(counts, (b, 0), load(counts, (b, 0)) + if_greater(urge, 1.0, outside, 0.0))
             most = larger(urge, most)
         store(urges, j, most)

@@ -38,12 +38,12 @@ class _RegisterModel(models.PrimitiveModel):
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, LANES)(order))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(order))(order))
 
 
-def _broadcast(builder: Any, scalar: Any) -> Any:
-    empty = ir.VectorType(scalar.type, LANES)(ir.Undefined)
-    return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), [0] * LANES)
+def broadcast(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
+    empty = ir.VectorType(scalar.type, lanes)(ir.Undefined)
+    return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), [0] * lanes)
 
 
 def _unify(kinds: Any) -> Any:
@@ -57,7 +57,7 @@ def _promote(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> 
         return context.cast(builder, value, kind, wanted)
     if kind == register:
         return value
-    return _broadcast(builder, context.cast(builder, value, kind, types.float64))
+    return broadcast(builder, context.cast(builder, value, kind, types.float64))
 
 
 def _emitter(operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -145,6 +145,11 @@ def root(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def rounded(_: Any, value: Any) -> Any:
+    return value(value), _elementwise("rint")
+
+
+@intrinsic
 def splat(_: Any, value: Any) -> Any:
     return register(value), _emitter(lambda builder, vector: vector)
 
@@ -191,7 +196,7 @@ def any_lane(_: Any, vector: Any) -> Any:
 
 
 def _lanes_below(builder: Any, count: Any) -> Any:
-    return builder.icmp_signed("<", ir.VectorType(count.type, LANES)(list(range(LANES))), _broadcast(builder, count))
+    return builder.icmp_signed("<", ir.VectorType(count.type, LANES)(list(range(LANES))), broadcast(builder, count))
 
 
 @intrinsic
@@ -314,7 +319,7 @@ def store_nonzero_places(_: Any, array: Any, index: Any, vector: Any, first: Any
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind, nonzero = ir.VectorType(cgutils.intp_t, LANES), _nonzero_lanes(builder, values[2])
-        places = builder.add(_broadcast(builder, values[3]), kind(list(range(LANES))))
+        places = builder.add(broadcast(builder, values[3]), kind(list(range(LANES))))
         packed = _llvm_call(
             builder, f"llvm.experimental.vector.compress.v{LANES}i64", kind, places, nonzero, kind(None)
         )

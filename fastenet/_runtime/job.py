@@ -96,6 +96,10 @@ class Job:
     def map(self, function: Callable[[Item], T], items: Iterable[Item], seconds: float = np.inf) -> list[T]:
         """The caller works too, and never waits for a task that has not started, so calls may nest."""
         pending = list(enumerate(items))[::-1]
+        if len(pending) == 1:
+            only = function(pending[0][1])
+            self.check()
+            return [only]
         results: list[Any] = [None] * len(pending)
 
         def work() -> None:

@@ -12,7 +12,8 @@ from .._errors import TooLargeError
 _NEVER_TOO_LARGE = 2**26
 # joblib and Dask tell their worker processes their share of the cores through these. They are read once, as BLAS
 # reads them, because starting a local Dask cluster also sets them in the parent.
-_SHARES = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
+_SETTINGS = [os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")]
+_SHARES = [int(setting) for setting in _SETTINGS if setting.isdigit()]
 
 
 @cache
@@ -42,7 +43,7 @@ def usable_cores() -> int:
 
 
 def default_threads() -> int:
-    return max(1, min([usable_cores(), *(int(share) for share in _SHARES if share.isdigit())]))
+    return max(1, min([usable_cores(), *_SHARES]))
 
 
 def usable_memory() -> float:

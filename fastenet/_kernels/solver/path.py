@@ -92,7 +92,7 @@ def _solve_rows(
             if row >= first:
                 start_model(design, work, options.aim, models, row, warm)
         aim, resumed = options.aim * (row >= first), False
-        objective, gap, notes.iterations, status = solve(design, work, options, aim, notes.iterations)
+        objective, gap, notes.iterations, status = solve(design, work, options, aim, notes.iterations, row >= warm)
         if status == CRAMPED:
             notes.row, notes.worst = row, worst
             return CRAMPED

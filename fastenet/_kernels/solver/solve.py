@@ -19,6 +19,7 @@ from .workspace import ACTIVE, COEF, SPARE, STATE, VIOLATION, Work
 CONVERGED, ITERATION_LIMIT, UNRESOLVED, BAD_INPUT, INTERRUPTED, CRAMPED = range(6)
 
 _FEW_ENTRANTS = 32
+_CLOSE = 1e-6
 _MAX_OVERTIME = 4
 _MAX_STALLS = 12
 _MAX_ROUNDING = 2e-12
@@ -69,7 +70,9 @@ def _choose_active(work: Work) -> tuple[int, bool]:
 
 
 @kernel
-def solve(design: Any, work: Work, options: Options, aim: float, iterations: int) -> tuple[float, float, int, int]:
+def solve(
+    design: Any, work: Work, options: Options, aim: float, iterations: int, is_guess: bool
+) -> tuple[float, float, int, int]:
     """Improve table[COEF] until the relative gap is `aim`. Returns the objective, gap, iterations and status.
 
     The state must fit table[COEF] to within notes.drift, which may be infinite.
@@ -90,7 +93,9 @@ def solve(design: Any, work: Work, options: Options, aim: float, iterations: int
         if not objective + noise < np.inf:
             return np.nan, np.nan, iterations, BAD_INPUT
         allowed = larger(aim * objective - noise, noise)
-        if gap <= allowed or gap == 0:
+        # Whatever the aim, a guess is not taken as it is unless it is close: one sweep gains many digits.
+        is_hasty = is_guess and iterations == 0 and gap > larger(_CLOSE * objective, noise)
+        if (gap <= allowed and not is_hasty) or gap == 0:
             if refresh or gap + drift <= allowed:
                 noise = noise if refresh else drift
                 status = CONVERGED
