@@ -25,6 +25,12 @@ def dense(coef: Any) -> Array:
     return coef if type(coef) is np.ndarray else coef.toarray()
 
 
+def nonzero_part(rows: Array, features: Array) -> tuple[Array, ...]:
+    """Of models on some `features`: the values that are not 0, their features, how many each has, and the extras."""
+    models, places = (rows[:, :-EXTRAS] != 0).nonzero()
+    return rows[models, places], features[places], np.bincount(models, minlength=len(rows)), rows[:, -EXTRAS:].copy()
+
+
 class Models(NamedTuple):
     coef: Any  # (models, features): an array, or a CSR array
     extras: Array  # (models, EXTRAS)
@@ -34,6 +40,16 @@ class Models(NamedTuple):
     def from_rows(rows: Array) -> "Models":
         flat = rows.reshape(-1, rows.shape[-1])
         return Models(flat[:, :-EXTRAS], flat[:, -EXTRAS:], flat)
+
+    @staticmethod
+    def from_nonzero_parts(parts: list[tuple[Array, ...]], features: int, skipped: int) -> "Models":
+        """Without the first `skipped` models."""
+        from scipy.sparse import csr_array
+
+        values, columns, counts, extras = map(np.concatenate, zip(*parts, strict=True))
+        starts = np.append(0, np.cumsum(counts))[skipped:]
+        stored = values[starts[0] :], columns[starts[0] :], starts - starts[0]
+        return Models(csr_array(stored, (len(starts) - 1, features)), extras[skipped:])
 
     @staticmethod
     def join(parts: list["Models"]) -> "Models":

@@ -16,7 +16,7 @@ from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import WORTH_A_THREAD, Job
 from .routes import READ_RATE, SMALL_WORKSPACE, moments_bytes, moments_seconds
 
-_SHARED_PRODUCTS = 700  # features from which threads divide the products between them, not the rows
+_SHARED_PRODUCTS = 700  # features from which threads divide the products, not the rows; fewer if rows are few
 
 
 class Sample(NamedTuple):
@@ -77,7 +77,7 @@ def moments_of(sample: Sample, job: Job) -> Array:
     job.stage(ROWS_READ, sample.size)
     X, Y = data.by_rows, data.dense_targets
     seconds = seconds_to_summarize(data, sample.size)
-    if data.is_dense and data.features >= _SHARED_PRODUCTS:
+    if data.is_dense and data.features >= min(_SHARED_PRODUCTS, max(sample.size // 4, 128)):
         moments, shards = blank_moments(data.features, data.targets, 1)[0], job.threads_for(seconds)
         arguments = X, Y, sample.weights, sample.order, sample.size, moments
         summaries = job.map(lambda shard: summarize_shard(*arguments, shard, shards, job.control), range(shards))

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from .._kernels.control import MODELS_FITTED
-from .._kernels.scan import BATCH, NARROW, screen
+from .._kernels.scan import BATCH, NARROW
+from .._kernels.screen import DOWN, ERROR, GATE_ROWS, OUTSIDE, UP, URGE, screen
 from .._kernels.solver.models import ALPHA, EXTRAS, GAP, ITERATIONS, STATUS
 from .._kernels.solver.path import OVERWHELMING
 from .._kernels.solver.penalty import HUGE, Options, penalty_terms
 from .._kernels.solver.solve import ITERATION_LIMIT
 from .._kernels.vectors import Array, padded_size
 from .._runtime.job import Job
-from .models import Models
+from .models import Models, nonzero_part
 from .sample import aligned_array
 from .sketch import Sketch, is_worth_sketching, sketch_of
 from .subproblem import Subproblem
@@ -58,13 +59,16 @@ class Search:
             is_plain = np.where(self.movable, (l2 > 0) & np.isinf(lower) & np.isinf(upper), lower == 0)
             if is_plain.all():  # then a set is needed only for the top of its grid
                 self.wide_ridge, self.forced, l1 = l2.copy(), np.zeros(len(l1), bool), l2
+        self.gates = aligned_array((GATE_ROWS, padded_size(len(l1))))
+        self.gate = gate = self.gates[:, : len(l1)]
+        self.outside, self.urges = gate[OUTSIDE], gate[URGE]
+        self.outside[:] = 1.0
         inverse = (self.movable & ~self.forced) / np.maximum(l1, 1 / HUGE)
-        self.gates = np.array([inverse * (upper > 0), inverse * (lower < 0), np.ones(len(l1)), np.zeros(len(l1))])
+        np.multiply(inverse, upper > 0, out=gate[UP])
+        np.multiply(inverse, lower < 0, out=gate[DOWN])
+        self.products = aligned_array((NARROW + 1, self.gates.shape[1]))
         self.sketch: Sketch | None = None
-        self.outside = self.gates[2]
-        self.products = aligned_array((NARROW + 1, padded_size(len(l1))))
-        self._padded_urges = np.zeros(padded_size(len(l1)))
-        self.urges = self._padded_urges[: len(l1)]
+        self.violators = np.empty(0, np.int64)  # at the last check
         self.rows = np.zeros((0, EXTRAS))  # the last finished models, and then those being worked on
 
     def path(self, alphas: Array, relative: bool, start: Array | None) -> Models:
@@ -85,12 +89,8 @@ class Search:
         height = self.urges.max() if is_cold else 0.0
         lead_in = min(int(np.log2(height)) - 3, 30) if 32 < height < np.inf else 0
         alphas = np.append(alphas[0] * 2.0 ** np.arange(lead_in, 0, -1), alphas)
-        columns, values, extras = zip(*self._rounds(alphas, not relative and self._is_crowded())[lead_in:], strict=True)
-
-        from scipy.sparse import csr_array
-
-        stored = np.concatenate(values), np.concatenate(columns), np.cumsum([0, *map(len, columns)])
-        return Models(csr_array(stored, (len(extras), len(self.urges))), np.array(extras))
+        rounds = self._rounds(alphas, not relative and self._is_crowded())
+        return Models.from_nonzero_parts(rounds, len(self.urges), lead_in)
 
     def _begin(self, alpha: float, relative: bool, start: Array | None) -> float:
         """Choose the first set, from the start or the null model. Returns the top of an automatic grid."""
@@ -113,19 +113,19 @@ class Search:
         self.set.solve(top, 0, 0, True, self.job)
         return top[0, ALPHA]
 
-    def _rounds(self, alphas: Array, is_rough: bool) -> list[tuple[Array, Array, Array]]:
-        """Each round solves a few alphas and checks them together. Returns each one's features, values and extras.
+    def _rounds(self, alphas: Array, is_rough: bool) -> list[tuple[Array, ...]]:
+        """Each round solves a few alphas and checks them together. Returns the `nonzero_part` that each finishes.
 
         While the first alpha still lacks many features, its solves are rough, and cannot be accepted.
         """
         self.rows[0, ALPHA] = alphas[0]
-        finished: list[tuple[Array, Array, Array]] = []
+        finished, done = [], 0
         history, carried, fresh = 0, 0, BATCH - 1  # rows that are finished, rows solved before, and alphas to begin
         # For each row being worked on: its iterations so far, and whether its violators are all in the set.
         spent, covered = np.zeros(1), np.zeros(1, bool)
-        while len(finished) < len(alphas):
+        while done < len(alphas):
             is_whole = np.count_nonzero(self.movable[self.set.features]) == self.movable_count
-            begun, warm = len(finished) + len(spent), len(self.rows)
+            begun, warm = done + len(spent), len(self.rows)
             upcoming = alphas[begun : begun + (4 * BATCH if is_whole else 0 if is_rough else fresh)]
             self.rows = np.vstack([self.rows, self._blank(upcoming)])
             self.set.solve(self.rows, history, warm, False, self.job, is_rough, carried)
@@ -144,20 +144,19 @@ class Search:
                 working[exhausted, GAP], working[exhausted, STATUS], covered[exhausted] = 1.0, ITERATION_LIMIT, True
 
             passed = len(covered) if covered.all() else int(np.argmin(covered))
-            for row in working[:passed]:
-                used = np.flatnonzero(row[:-EXTRAS])
-                finished.append((self.set.features[used], row[used], row[-EXTRAS:].copy()))
+            finished.append(nonzero_part(working[:passed], self.set.features))
+            done += passed
             self.job.control[MODELS_FITTED] += passed
             self.rows, history = self.rows[max(history + passed - 2, 0) :], min(history + passed, 2)
             carried, fresh = len(self.rows), max(BATCH - int((~covered).sum()), 0)
 
-            if len(doubtful) and len(finished) < len(alphas):
+            if len(doubtful) and done < len(alphas):
                 # A row that was not just checked may owe part of its gap to any feature in the set.
                 may_evict = np.sum(doubtful >= passed) == len(covered) - passed
                 self._renew(working[doubtful[-1], ALPHA], alphas[: begun + len(upcoming) + fresh][-1], may_evict)
                 is_crowded = self._is_crowded()
                 covered[doubtful] |= not is_crowded
-                is_rough = is_crowded and not finished and len(covered) == 1
+                is_rough = is_crowded and done == 0 and len(covered) == 1
             spent, covered = spent[passed:], covered[passed:]
         return finished
 
@@ -170,12 +169,14 @@ class Search:
             if len(alphas) > NARROW and len(self.products) < BATCH:
                 self.products = aligned_array((BATCH, self.products.shape[1]))
             blurs = self._scan(self.survey.residuals(*states), inverse_alphas)
-        return screen(self.products, self.gates, inverse_alphas, blurs, self._padded_urges)
+        counts = screen(self.products, self.gates, inverse_alphas, blurs)
+        self.violators = (self.urges > 1).nonzero()[0]
+        return counts
 
     def _use_sketch(self) -> None:
         self.sketch = sketch_of(self.survey.data, self.job)
-        self.gates[3] = self.sketch.errors
-        relative = self.sketch.errors * np.maximum(self.gates[0], self.gates[1])
+        self.gate[ERROR] = self.sketch.errors
+        relative = self.sketch.errors * np.maximum(self.gate[UP], self.gate[DOWN])
         rank = max(len(relative) - _FEWEST_CANDIDATES, 0)
         self.usual_error = np.partition(relative, rank)[rank]
 
@@ -192,7 +193,7 @@ class Search:
 
     def _is_crowded(self) -> bool:
         """Whether some violators are still outside."""
-        return bool(self.outside[np.flatnonzero(self.urges > 1)].any())
+        return np.count_nonzero(self.outside[self.violators]) > 0
 
     def _renew(self, checked_alpha: float, next_alpha: float, may_evict: bool) -> None:
         # The strong rule: at a smaller alpha, a correlation is likely to be no larger than now.

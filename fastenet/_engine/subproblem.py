@@ -65,15 +65,13 @@ class Subproblem:
         """Put features into all of the `vacant` slots, and then into new ones."""
         count = len(self.features) + len(newcomers) - len(vacant)
         slots = np.concatenate([vacant, np.arange(len(self.features), count)])
-        self.features = np.resize(self.features, count)
+        self.features = _lengthened(self.features, len(self.features), count)
         self.features[slots] = newcomers
 
         survey, n = self.survey, len(self.y)
-        summary, variables = (
-            blank_summary(count, 1, survey.weight),
-            np.append(self.features, survey.data.features + self.target),
-        )
-        summary[:-1, SQUARES:] = survey.summary[variables, SQUARES:]
+        summary = blank_summary(count, 1, survey.weight, -HEADER)
+        variables = np.append(self.features, survey.data.features + self.target)
+        summary[:-1, SQUARES:] = survey.summary.take(variables, axis=0)[:, SQUARES:]
         if not survey.data.is_dense:
             self.design = self.columns = self._sparse(summary, newcomers)
         else:
@@ -90,8 +88,10 @@ class Subproblem:
                 size = min(self.usual_size, max(2 * count, _REUSED_MEMORY // (8 * len(self.y))))
             shape = min(size, survey.data.features) + 1, self._copies.shape[1]
             require_memory(8.0 * math.prod(shape), f"A working set of {count:,} columns")
-            self._copies = aligned_array((0, 0))  # reading the old columns again spares holding two copies
-            self._copies, newcomers, slots = aligned_array(shape, np.empty), self.features, np.arange(count)
+            if self._copies.nbytes > SMALL_WORKSPACE / 4:  # reading the old columns again spares holding two copies
+                self._copies, newcomers, slots = self._copies[:0].copy(), self.features, np.arange(count)
+            old, self._copies = self._copies, aligned_array(shape, np.empty)
+            self._copies[: len(old)] = old
         X, shifts = survey.data.by_columns, survey.shifts[newcomers]
 
         def gather(span: tuple[int, int]) -> None:

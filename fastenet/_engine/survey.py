@@ -24,7 +24,8 @@ def _column_spans(X: Any, job: Job) -> list[tuple[int, int]]:
         firsts = [start for start, _ in job.ranges(X.columns, X.rows * X.columns / READ_RATE)]
     else:  # a column costs as much as ten entries
         work = X.starts[::LINE] + 10 * np.arange(0, len(X.starts), LINE)
-        firsts = np.searchsorted(work, [start for start, _ in job.ranges(work[-1] + 1, work[-1] / SPARSE_RATE)]) * LINE
+        threads = job.threads_for(work[-1] / SPARSE_RATE)  # skipped columns make spans uneven, so each takes a few
+        firsts = np.searchsorted(work, np.linspace(0, work[-1], 3 * threads - 2, endpoint=False)) * LINE
     return list(pairwise([*sorted({int(first) // LINE * LINE for first in firsts} - {X.columns}), X.columns]))
 
 

@@ -173,14 +173,13 @@ def _read_block(X: Any, Y: Dense, block: Block, count: int, marking: bool) -> fl
 
 @inline
 def multiply_block(
-    block: Block, features: int, variables: int, cross: Array, shard: int, shards: int, coming: Any
-) -> None:
+    block: Block, features: int, variables: int, cross: Array, shard: int, shards: int, address: int, step: int
+) -> int:
     """Add the block's products to one shard's rows of the lower triangle of `cross`.
 
-    Meanwhile it asks for the memory that is `coming`: an address and a number of bytes.
+    It prefetches as `add_products_and_prefetch` does, and returns the address reached.
     """
-    filled, bands = block.filled, (variables + LINE - 1) // LINE
-    address, step = coming[0], -(-coming[1] * shards // ((bands + 1) * (bands + 1) // 4 * BLOCK_ROWS))
+    filled = block.filled
     for panel in range(0, features, _PANEL):
         for a in range(shard * LINE, variables, shards * LINE):
             stop = smaller(smaller(a + LINE, features), panel + _PANEL)
@@ -189,10 +188,10 @@ def multiply_block(
                 high = item(filled, (a // LINE, 1)) & (item(filled, (b // LINE, 1)) | item(filled, (b // LINE + 1, 1)))
                 if low | high:
                     last = smaller(b + 2 * LINE, stop)
-                    add_products_and_prefetch(
+                    address = add_products_and_prefetch(
                         block.values, 0, (low, high), 1.0, cross, a, variables - a, b, last, address, step
                     )
-                    address += step * BLOCK_ROWS
+    return address
 
 
 @inline
@@ -264,6 +263,7 @@ def summarize_rows(
     if not _choose_shifts(X, Y, weights, order, start, stop, block):
         return
     bands = range(shard * LINE, variables if shards else 0, larger(shards, 1) * LINE)
+    steps = BLOCK_ROWS * (variables // LINE + 2) ** 2 // 4  # rows of tiles
     for attempt in range(_ATTEMPTS):
         if attempt:  # the mean is known by now
             add_row(values, _TOTALS, 1.0, values, _SHIFTS, 0, variables)
@@ -281,13 +281,12 @@ def summarize_rows(
             control[ROWS_READ] += count * (shard == attempt == 0)
             weight += _read_block(X, Y, block, count, marking)
             if shards:
-                is_run = (
-                    X.columns <= _PANEL
-                    and not marking
-                    and 0 < block.ids[count + _GROUP] - block.ids[0] < 2 * BLOCK_ROWS
-                )
-                coming = memory_of_rows(X, block.ids[count + _GROUP], BLOCK_ROWS * is_run)
-                multiply_block(block, X.columns, variables, cross, shard, shards, coming)
+                # Spread the next block's prefetches over as many steps as the last block took.
+                is_run = X.columns <= _PANEL and 0 < block.ids[count + _GROUP] - block.ids[0] < 2 * BLOCK_ROWS
+                address, size = memory_of_rows(X, block.ids[count + _GROUP], BLOCK_ROWS * is_run)
+                step = smaller(size // steps + (size > 0), 8 * LINE)
+                reached = multiply_block(block, X.columns, variables, cross, shard, shards, address, step)
+                steps = (reached - address) // step + 1 if step else steps
             marking = marking and (position < start + 4 * BLOCK_ROWS or _has_gaps(block, X.columns, count))
         if _centre_sums(block, variables, weight):
             break

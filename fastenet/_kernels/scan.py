@@ -1,21 +1,17 @@
-"""Passes over all of X for a working set: X'R for several residuals at once, and which features it calls for.
+"""Passes over all of X for a working set: X'R for several residuals at once.
 
 A *narrow* pass has two residuals, and also sums squares weighted by the first. A *wide* one has BATCH.
 """
 
 from typing import Any
 
-import numpy as np
-
 from .compiler import by_type, entry, inline
 from .control import stopped
 from .simd import (
     LANES,
-    if_greater,
     item,
     lane_of,
     lane_sum,
-    larger,
     load,
     load_up_to,
     prefetch,
@@ -24,7 +20,7 @@ from .simd import (
     store,
 )
 from .storage import Dense, Sparse
-from .vectors import LINE, Array, add_tile, zero_tile, zeros
+from .vectors import LINE, Array, add_tile, zero_tile
 
 BATCH, NARROW = LINE, 2
 _AHEAD = 128  # values; the hardware prefetcher alone reaches under half the bandwidth
@@ -149,28 +145,3 @@ def scan(X: Any, shifts: Array, R: Array, products: Array, start: int, stop: int
     there a shift of 0 skips the column, whose products are then 0.
     """
     _scan(X, shifts, R, products, start, stop, control)
-
-
-@entry
-def screen(products: Array, gates: Array, inverse_alphas: Array, blurs: Array, urges: Array) -> Array:
-    """Count, for each residual, the features outside the set whose correlation beats their penalty.
-
-    A feature's urge is its correlation over its penalty. gates[0] and gates[1] hold 1 / (l1 per alpha) for
-    moving up and down, or 0 where it may not, and gates[2] is 1 outside the set. urges[j] is set to the largest
-    over the residuals. A correlation may be off by gates[3, j] * blurs[b], and the worst is assumed.
-    """
-    counts, stop = zeros(len(inverse_alphas), LINE), gates.shape[1]
-    for j in range(0, stop, LANES):
-        up, down = load_up_to(gates, (0, j), stop - j), -1.0 * load_up_to(gates, (1, j), stop - j)
-        outside, error, most = load_up_to(gates, (2, j), stop - j), load_up_to(gates, (3, j), stop - j), splat(0.0)
-        for b in range(len(counts)):
-            correlation = load(products, (b, j))
-            margin = error * item(blurs, b)
-            urge = larger((correlation + margin) * up, (correlation - margin) * down) * item(inverse_alphas, b)
-            store(counts, (b, 0), load(counts, (b, 0)) + if_greater(urge, 1.0, outside, 0.0))
-            most = larger(urge, most)
-        store(urges, j, most)
-    totals = np.empty(len(counts))
-    for b in range(len(counts)):
-        totals[b] = lane_sum(load(counts, (b, 0)))
-    return totals

@@ -151,11 +151,12 @@ def _tiles(
         bits, base = chosen[1] if word else chosen[0], first + word * WORD
         while bits:
             t, bits = base + lowest_bit(bits), bits & (bits - 1)
-            prefetch_at(address + t * step)
+            prefetch_at(address)
+            address += step
             left = _tile_step(left, source, t, a, load(source, (t, b)), rows)
             if paired:
                 right = _tile_step(right, source, t, a, load(source, (t, b + LANES)), rows)
-    return left, right
+    return left, right, address
 
 
 @inline
@@ -175,26 +176,28 @@ def low_bits(count: int) -> int:
 def add_products_and_prefetch(
     source: Array, first: int, chosen: Any, scale: float, target: Array, a: int, rows: int, b: int, stop: int,
     address: int, step: int,
-) -> None:  # fmt: skip
+) -> int:  # fmt: skip
     """target[a : a + rows, b:stop] += scale * S[:, a : a + rows]' S[:, b:stop], for some rows S of `source`.
 
     `chosen` is a pair of words, with a bit for each row from `first` on. `rows` is at most LINE. This is BLAS's
     syrk without its packing, which dominates on the thin blocks that arise here, and without a second thread pool.
-    Row t asks for address + t * step, so that memory works while the multipliers do.
+    Each row asks for `address` and moves it on by `step`, so that memory works while the multipliers do.
+    Returns the address reached.
     """
     while b < stop:
         paired = LANES == LINE and b + LANES < stop  # AVX-512 has the registers for two tiles
         # Each constant gives its own loop.
         if not paired:
-            left, right = _tiles(source, first, chosen, a, LINE, b, False, address, step)
+            left, right, address = _tiles(source, first, chosen, a, LINE, b, False, address, step)
         elif rows <= 5:
-            left, right = _tiles(source, first, chosen, a, 5, b, True, address, step)
+            left, right, address = _tiles(source, first, chosen, a, 5, b, True, address, step)
         else:
-            left, right = _tiles(source, first, chosen, a, LINE, b, True, address, step)
+            left, right, address = _tiles(source, first, chosen, a, LINE, b, True, address, step)
         add_tile(left, scale, target, a, rows, b)
         if paired:
             add_tile(right, scale, target, a, rows, b + LANES)
         b += LANES + paired * LANES
+    return address
 
 
 @inline

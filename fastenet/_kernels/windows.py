@@ -13,14 +13,14 @@ from .blocks import BLOCK_ROWS, Block, multiply_block, new_block, read_unshifted
 from .compiler import entry, inline, kernel
 from .control import stopped
 from .moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT, complete, reset, sum_and_rest
-from .simd import LANES, item, larger, load, place_of, root, smaller, store
+from .simd import LANES, item, larger, load, place_of, prefetch, root, smaller, store
 from .solver.designs import Gram
 from .solver.path import solve_path, work_for
 from .solver.penalty import Options
 from .solver.solve import CONVERGED
 from .solver.workspace import Work
 from .storage import Dense
-from .vectors import Array, clear_row, copy_row, padded, zeros
+from .vectors import LINE, Array, clear_row, copy_row, padded, zeros
 
 LEVEL_BITS = 2  # a node has 2^LEVEL_BITS children
 _MEANS, _RESTS, _SQUARES, _SUMMARY_ROWS = range(4)  # a node's summary, as rows
@@ -59,7 +59,7 @@ def _merge_block(node: Array, summary: Array, X: Any, Y: Dense, block: Block, co
             store(summary, (_SQUARES, j), load(summary, (_SQUARES, j)) + (scale * step) * (scale * step))
             store(values, (t, j), scale * step)
     node[WEIGHT, HEADER] = total
-    multiply_block(block, X.columns, variables, node, 0, 1, (place_of(node, 0), 0))
+    multiply_block(block, X.columns, variables, node, 0, 1, place_of(node, 0), 0)
 
 
 @inline
@@ -109,6 +109,8 @@ def _load_window(
 
 @kernel
 def _solve_window(i: int, design: Gram, work: Work, l1_ratio: float, options: Options, models: Array, warm: int) -> int:
+    for ahead in range(0, models.strides[0] // 8, LINE):
+        prefetch(models, (i + 2) * models.strides[0] // 8 + ahead)
     complete(design.summary, options.intercept)
     worst = CONVERGED
     for t in range(models.shape[1]):
