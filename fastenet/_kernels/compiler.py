@@ -4,11 +4,13 @@ Numba optimises each function, and makes machine code for it, together with all 
 five calls deep is compiled six times. Here only an `entry` is: the rest stay as LLVM IR until it links them.
 """
 
+import gc
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numba
+from llvmlite.binding import Linkage
 from numba import types
 from numba.core import codegen, compiler, config, cpu, registry
 from numba.core.typing import templates
@@ -21,11 +23,36 @@ FASTMATH = {"contract"}  # fused multiply-add only: NaN, infinity and the order 
 Function = Callable[..., Any]
 
 
+class _SelfContained(codegen.JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        # An array is passed as seven words or more. LLVM drops the unused ones only if it knows every caller.
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr and "fastenet" in function.name:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class _EntryCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        library = _SelfContained(target.codegen(), "fastenet")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *rest)
+
+    def compile_extra(self, function: Function) -> Any:
+        was_collecting = gc.isenabled()
+        gc.disable()  # Numba makes so many objects that collecting them takes an eighth of its time
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
 def entry(function: Function) -> Function:
     """A kernel that Python calls. It releases the GIL and is cached on disk."""
     # Flags that are left out would be inherited from whichever kernel called it first.
     flags = {"fastmath": FASTMATH, "error_model": "numpy", "_nrt": True, "forceinline": False}
-    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **flags)
+    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True, pipeline_class=_EntryCompiler, **flags)
     dispatcher._cache = KernelCache(function.__name__)
     return dispatcher
 
