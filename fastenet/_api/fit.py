@@ -34,7 +34,7 @@ from .._results.single import FitResult, PathResult
 from .._runtime.job import UNWATCHED, Job
 from .report import check_convergence, shaped, target_axis, wrap
 
-_TINY = 4e6  # rows x columns^2 that take less time than planning would
+_TINY = 2e7  # rows x columns^2 that one thread does before a second could help
 _TINY_COLUMNS = 64
 _summarize_dense, _solve_gram = without_dispatch(summarize), without_dispatch(solve_targets)
 

@@ -15,7 +15,7 @@ MAX_MOMENT_COLUMNS = 10_000
 SMALL_WORKSPACE = 2**23  # bytes that are allowed whatever the size of X
 
 # Multiply-adds a second.
-PRODUCT_RATE = 80e9  # cross-products of a block that is in cache
+PRODUCT_RATE = 110e9  # cross-products of a block that is in cache
 SWEEP_RATE = 10e9  # column dots and updates
 READ_RATE = 4e9  # passes over X
 SPARSE_RATE = 1e9
@@ -32,7 +32,7 @@ def moments_bytes(features: int, targets: int) -> float:
 
 def moments_seconds(rows: float, features: int, targets: int, nonzeros: float | None) -> float:
     variables = features + targets
-    dense = rows * (features * (features / 2 + targets) / PRODUCT_RATE + variables / READ_RATE)
+    dense = rows * (features * (features / 2 + targets) / PRODUCT_RATE + variables / READ_RATE / 2)
     sparse = math.inf if nonzeros is None else (nonzeros + rows) * (nonzeros / rows / 4 + targets + 4) / SPARSE_RATE
     return min(dense, sparse) + 1.5 * features * variables / SPARSE_RATE
 

@@ -78,7 +78,7 @@ class Subproblem:
             self.columns = None  # let go of the old copies, so that growing can free them
             self.design = self.design if isinstance(self.design, Gram) else None
             self.columns = Columns(summary, self._copy(newcomers, slots, job))
-            self.design = self._gram(slots, job) if 2 * count <= n else self.columns
+            self.design = self._gram(slots, job) if count <= 1.5 * n else self.columns
 
     def _copy(self, newcomers: Array, slots: Array, job: Job) -> Array:
         survey, count = self.survey, len(self.features)

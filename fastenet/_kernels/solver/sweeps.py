@@ -30,7 +30,7 @@ def _minimise(table: Array, j: Any, pull: float) -> tuple[float, float]:
 @inline
 def _one_at_a_time(design: Any, work: Work, first: int, active: int) -> float:
     total = 0.0
-    for i in range(first, active):
+    for i in range(active - 1, first - 1, -1):  # a working set's newcomers come last, and have the furthest to go
         j = item(work.lists, (ACTIVE, i))
         fall, change = _minimise(work.table, j, column_dot(design, j, work.states, STATE) + _own_pull(work.table, j))
         if fall != 0:
