@@ -28,7 +28,7 @@ FORMS = {
     "csc": sparse.csc_matrix,
 }
 LARGE_SEEDS = 10**6  # from here on, supports can outgrow the Cholesky factor
-ROUTES = ("chosen", "moments", "columns", "working set", "outgrown")
+ROUTES = ("chosen", "moments", "columns", "working set", "outgrown", "sketched")
 
 
 @contextlib.contextmanager
@@ -46,6 +46,8 @@ def forced(route):
             stack.enter_context(mock.patch("fastenet._engine.search._FEWEST_CANDIDATES", 3))
         if route == "outgrown":
             stack.enter_context(mock.patch("fastenet._engine.subproblem._usual_size", lambda *_: 2))
+        if route == "sketched":
+            stack.enter_context(mock.patch.multiple("fastenet._engine.sketch", SMALL_WORKSPACE=0, _FEWEST_ALPHAS=1))
         yield
 
 

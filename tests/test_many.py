@@ -90,6 +90,9 @@ def test_a_bad_problem_is_named(stack):
         fit_batch(stack(Xs), stack(ys), 0.1)
     with pytest.raises(ValueError, match="Group 'c'"):
         fit_groups(np.vstack(Xs), np.hstack(ys), np.repeat(list("abcd"), 10), 0.1)
+    Xs[2][7, 1], ys[3][0] = 0.0, np.nan
+    with pytest.raises(ValueError, match="Problem 3: y has NaN"):
+        fit_batch(stack(Xs), stack(ys), 0.1)
 
 
 LABELS = {

@@ -30,6 +30,31 @@ def test_chunks_merge_to_the_moments_of_the_whole(convert, targets):
     assert_allclose(moments.yy, np.diag(expected)[40:].squeeze())
 
 
+def awkward_columns(rng, n):
+    """Scaled indicators, and columns on which evenly spaced rows mislead."""
+    indicators = np.eye(45)[rng.integers(45, size=n)]
+    spaced = np.arange(n) % (n // 27 + 1) == 0
+    X = np.column_stack([rng.normal(size=n), (indicators - 0.1) / 0.3, 1e9 + spaced, np.full(n, 0.1), np.arange(n)])
+    return X, 1e6 * spaced + rng.normal(size=n)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("spread", [0, 3, 30])
+@pytest.mark.parametrize("n", [131, 3001])
+def test_moments_keep_their_digits_whatever_rows_are_sampled(n, spread, order):
+    rng = np.random.default_rng(n)
+    X, y = awkward_columns(rng, n)
+    weights = np.exp(spread * rng.normal(size=n))
+    moments = Moments.from_data(np.asarray(X, order=order), y, weights, n_jobs=1)
+    both = np.column_stack([X, y]).astype(np.longdouble)
+    both -= both[weights.argmax()]
+    both -= weights @ both / weights.sum()
+    expected = (weights * both.T @ both).astype(float)
+    norms = np.sqrt(np.diag(expected))
+    assert np.all(np.abs(np.vstack([moments.xx, moments.xy]) - expected[:, :-1]) <= 1e-13 * np.outer(norms, norms[:-1]))
+    assert moments.yy == pytest.approx(expected[-1, -1], rel=1e-13)
+
+
 def test_many_columns_share_one_matrix_between_threads():
     X, y = regression(300, 801)
     assert_allclose(Moments.from_data(X, y, n_jobs=2).xx, 300 * np.cov(X.T, ddof=0), atol=1e-9)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from fastenet import fit, fit_batch, fit_cv, fit_groups, fit_path, fit_resamples, fit_rolling
 
@@ -38,6 +39,31 @@ def test_predict(form, shape):
     X = X.astype(np.float32).astype(float)
     for result in (fit(X, y, 0.1), fit_path(X, y)):
         assert_allclose(result.predict(FORMS[form](X)), X @ result.coef.T + result.intercept, rtol=1e-9, atol=1e-9)
+
+
+IN_PLACE = {
+    "integers": lambda X: X.astype(np.int64),
+    "integers by columns": lambda X: X.astype(np.int64, order="F"),
+    "all but a column": lambda X: np.column_stack([X, np.full(len(X), np.nan)])[:, :-1],
+    "every other row": lambda X: np.repeat(X, 2, axis=0).astype(np.float32, order="F")[::2],
+    "the first rows": lambda X: np.asfortranarray(np.vstack([X, X * np.nan]))[: len(X)],
+    "reversed": lambda X: X[::-1].copy()[::-1],
+    "csr": sparse.csr_array,
+    "csc": sparse.csc_array,
+}
+
+
+@pytest.mark.parametrize("form", IN_PLACE)
+def test_one_model_reads_large_input_where_it_is(form):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-9, 9, (9001, 37)) * (rng.random((9001, 37)) < rng.random((9001, 1)) ** 4) * 1.0
+    result = fit(X, X[:, :9].sum(axis=1) + 2, 0.1)
+    assert_allclose(result.predict(IN_PLACE[form](X)), X @ result.coef + result.intercept, atol=1e-12)
+    if "integers" not in form:
+        X[8000, 30] = np.nan
+        assert result.coef[30] == 0
+        with pytest.raises(ValueError, match="row 8000, column 30"):
+            result.predict(IN_PLACE[form](X))
 
 
 def test_predict_matches_columns_by_name(problem):

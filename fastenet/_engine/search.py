@@ -1,25 +1,20 @@
-"""One target's path on a working set: solve on the few features that matter, and check the rest in one pass.
-
-A feature outside the set is at 0. If its correlation with the residual is within its penalty, it adds nothing
-to the duality gap, so a set that leaves no violator outside has the gap of the whole problem.
-"""
+"""One target's path on a working set: solve on the few features that matter, and check the rest in one pass."""
 
 from typing import Any
 
 import numpy as np
 
 from .._kernels.control import MODELS_FITTED
-from .._kernels.scan import BATCH, NARROW
-from .._kernels.screen import DOWN, ERROR, GATE_ROWS, OUTSIDE, UP, URGE, screen
+from .._kernels.scan import BATCH
 from .._kernels.solver.models import ALPHA, EXTRAS, GAP, ITERATIONS, STATUS
 from .._kernels.solver.path import OVERWHELMING
-from .._kernels.solver.penalty import HUGE, Options, penalty_terms
+from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import ITERATION_LIMIT
-from .._kernels.vectors import Array, padded_size
+from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .models import Models, nonzero_part
-from .sample import aligned_array
-from .sketch import Sketch, is_worth_sketching, sketch_of
+from .outside import Outside
+from .sketch import is_worth_sketching
 from .subproblem import Subproblem
 from .survey import Survey
 from .wide_ridge import solve_wide_ridge
@@ -27,8 +22,6 @@ from .wide_ridge import solve_wide_ridge
 _FEWEST_CANDIDATES = 100
 _SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
 _NEAR_MISS = 0.9
-_MOST_BLUR = 0.15  # of an urge
-_SHARP = np.zeros(BATCH)
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -37,8 +30,6 @@ class OutgrownError(Exception):
 
 
 class Search:
-    """A feature's *urge* is its correlation over its penalty, so a violator's is above 1."""
-
     def __init__(
         self, survey: Survey, target: int, l1_ratio: float, options: Options, may_outgrow: bool, job: Job
     ) -> None:
@@ -59,16 +50,9 @@ class Search:
             is_plain = np.where(self.movable, (l2 > 0) & np.isinf(lower) & np.isinf(upper), lower == 0)
             if is_plain.all():  # then a set is needed only for the top of its grid
                 self.wide_ridge, self.forced, l1 = l2.copy(), np.zeros(len(l1), bool), l2
-        self.gates = aligned_array((GATE_ROWS, padded_size(len(l1))))
-        self.gate = gate = self.gates[:, : len(l1)]
-        self.outside, self.urges = gate[OUTSIDE], gate[URGE]
-        self.outside[:] = 1.0
-        inverse = (self.movable & ~self.forced) / np.maximum(l1, 1 / HUGE)
-        np.multiply(inverse, upper > 0, out=gate[UP])
-        np.multiply(inverse, lower < 0, out=gate[DOWN])
-        self.products = aligned_array((NARROW + 1, self.gates.shape[1]))
-        self.sketch: Sketch | None = None
-        self.violators = np.empty(0, np.int64)  # at the last check
+        is_checked = self.movable & ~self.forced
+        self.outside = Outside(survey, l1, is_checked & (upper > 0), is_checked & (lower < 0), job)
+        self.urges = self.outside.urges
         self.rows = np.zeros((0, EXTRAS))  # the last finished models, and then those being worked on
 
     def path(self, alphas: Array, relative: bool, start: Array | None) -> Models:
@@ -80,8 +64,8 @@ class Search:
                 return models
             self.forced = self.movable
             self._begin(alphas[0], False, start)
-        if is_worth_sketching(self.survey.data, len(alphas)):
-            self._use_sketch()
+        if self.wide_ridge is None and is_worth_sketching(self.survey.data, len(alphas)):
+            self.outside.use_sketch()
         # From far above its alpha, a model is reached sooner in steps, which are then left out.
         is_cold = (
             start is None and not relative and self.wide_ridge is None and alphas[0] > 0 and self.survey.data.is_dense
@@ -89,7 +73,7 @@ class Search:
         height = self.urges.max() if is_cold else 0.0
         lead_in = min(int(np.log2(height)) - 3, 30) if 32 < height < np.inf else 0
         alphas = np.append(alphas[0] * 2.0 ** np.arange(lead_in, 0, -1), alphas)
-        rounds = self._rounds(alphas, not relative and self._is_crowded())
+        rounds = self._rounds(alphas, not relative and self.outside.has_violators())
         return Models.from_nonzero_parts(rounds, len(self.urges), lead_in)
 
     def _begin(self, alpha: float, relative: bool, start: Array | None) -> float:
@@ -103,7 +87,7 @@ class Search:
             else:
                 self.rows[0, :-EXTRAS] = start[self.set.features]
             states = self.set.fresh_states(self.rows, self.job)
-        self._check(states, np.array([1.0 if relative else alpha]))
+        self.outside.check(states, np.array([1.0 if relative else alpha]))
         wanted = self._candidates(0.0 if relative else _NEAR_MISS)
         wanted[self.urges.argmax()] = True  # so that the set is never empty
         self._admit(wanted, False)
@@ -136,9 +120,8 @@ class Search:
             working[:, ITERATIONS] = spent
             doubtful = np.flatnonzero(~covered)[:BATCH]
             if len(doubtful):
-                violators = self._check(
-                    self.set.states(self.rows, history + doubtful, self.job), working[doubtful, ALPHA]
-                )
+                states = self.set.states(self.rows, history + doubtful, self.job)
+                violators = self.outside.check(states, working[doubtful, ALPHA])
                 covered[doubtful] = (violators == 0) & (not is_rough)
                 exhausted = doubtful[~covered[doubtful] & (spent[doubtful] >= self.options.max_iter)]
                 working[exhausted, GAP], working[exhausted, STATUS], covered[exhausted] = 1.0, ITERATION_LIMIT, True
@@ -154,51 +137,18 @@ class Search:
                 # A row that was not just checked may owe part of its gap to any feature in the set.
                 may_evict = np.sum(doubtful >= passed) == len(covered) - passed
                 self._renew(working[doubtful[-1], ALPHA], alphas[: begun + len(upcoming) + fresh][-1], may_evict)
-                is_crowded = self._is_crowded()
+                is_crowded = self.outside.has_violators()
                 covered[doubtful] |= not is_crowded
                 is_rough = is_crowded and done == 0 and len(covered) == 1
             spent, covered = spent[passed:], covered[passed:]
         return finished
 
-    def _check(self, states: tuple[Array, Array] | None, alphas: Array) -> Array:
-        """Set the urges, and count each residual's violators outside the set. None is the first target's y."""
-        inverse_alphas, blurs = 1 / np.maximum(alphas, 1 / HUGE), _SHARP
-        if states is None:
-            self.products[0, : len(self.urges)] = self.survey.first_products
-        else:
-            if len(alphas) > NARROW and len(self.products) < BATCH:
-                self.products = aligned_array((BATCH, self.products.shape[1]))
-            blurs = self._scan(self.survey.residuals(*states), inverse_alphas)
-        counts = screen(self.products, self.gates, inverse_alphas, blurs)
-        self.violators = (self.urges > 1).nonzero()[0]
-        return counts
-
-    def _use_sketch(self) -> None:
-        self.sketch = sketch_of(self.survey.data, self.job)
-        self.gate[ERROR] = self.sketch.errors
-        relative = self.sketch.errors * np.maximum(self.gate[UP], self.gate[DOWN])
-        rank = max(len(relative) - _FEWEST_CANDIDATES, 0)
-        self.usual_error = np.partition(relative, rank)[rank]
-
-    def _scan(self, R: Array, inverse_alphas: Array) -> Array:
-        """Set the products, from the sketch if that would wrongly admit few features. Returns the blurs."""
-        if self.sketch and len(inverse_alphas) > NARROW:
-            by_columns = R if self.survey.data.by_columns.column_step == 1 else R.T[: self.survey.data.rows]
-            norms = np.hypot.reduce(by_columns)
-            if self.usual_error * np.max(norms[: len(inverse_alphas)] * inverse_alphas) < _MOST_BLUR:
-                self.sketch.scan(by_columns, norms, self.survey.shifts, self.products, self.job)
-                return norms
-        self.survey.scan(R, self.outside, self.products, self.job)
-        return _SHARP
-
-    def _is_crowded(self) -> bool:
-        """Whether some violators are still outside."""
-        return np.count_nonzero(self.outside[self.violators]) > 0
-
     def _renew(self, checked_alpha: float, next_alpha: float, may_evict: bool) -> None:
         # The strong rule: at a smaller alpha, a correlation is likely to be no larger than now.
         wanted = self._candidates(min(next_alpha / checked_alpha, _NEAR_MISS) if checked_alpha > 0 else 1.0)
-        if self._is_crowded() and not self.outside[wanted].any():  # eager insiders must not keep violators out
+        if (
+            self.outside.has_violators() and not self.outside.members[wanted].any()
+        ):  # eager insiders must not keep violators out
             self.urges[self.set.features] = 0.0
             wanted, may_evict = self._candidates(1.0), False
         self._admit(wanted, may_evict)
@@ -220,7 +170,7 @@ class Search:
     def _admit(self, wanted: Array, may_evict: bool) -> None:
         """Bring in the features of a mask, in place of ones that it leaves out if `may_evict`."""
         newcomers = np.flatnonzero(wanted)
-        newcomers = newcomers[self.outside[newcomers] > 0]
+        newcomers = newcomers[self.outside.members[newcomers] > 0]
         if len(newcomers) == 0:
             return
         inside = self.set.features
@@ -228,7 +178,7 @@ class Search:
         vacant = vacant[np.argsort(self.urges[inside[vacant]])[: len(newcomers)]]
         if len(inside) + len(newcomers) - len(vacant) > self.most:
             raise OutgrownError
-        self.outside[inside[vacant]], self.outside[newcomers] = 1.0, 0.0
+        self.outside.members[inside[vacant]], self.outside.members[newcomers] = 1.0, 0.0
         self.set.admit(newcomers, vacant, self.job)
         blank = np.zeros((len(self.rows), len(self.set.features) - len(inside)))
         self.rows = np.hstack([self.rows[:, :-EXTRAS], blank, self.rows[:, -EXTRAS:]])

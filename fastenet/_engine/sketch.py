@@ -46,3 +46,8 @@ def sketch_of(data: Data, job: Job) -> Sketch:
         if "sketch" not in shared:
             shared["sketch"] = Sketch(data, job)
     return shared["sketch"]
+
+
+def forget_sketch(data: Data) -> None:
+    """For a result that keeps its data."""
+    vars(data).pop("sketch", None)

@@ -21,6 +21,7 @@ from .sample import aligned_array, blank_moments, blank_summary
 from .survey import Survey
 
 _ROUGH = 1e-3  # the tol for a set that is known to be incomplete
+_VERY_WIDE = 20  # columns for each row
 _MOST_KEPT = 20  # states
 _REUSED_MEMORY = 30_000_000  # bytes; malloc gets larger blocks from the system each time, a page fault at a time
 
@@ -78,7 +79,9 @@ class Subproblem:
             self.columns = None  # let go of the old copies, so that growing can free them
             self.design = self.design if isinstance(self.design, Gram) else None
             self.columns = Columns(summary, self._copy(newcomers, slots, job))
-            self.design = self._gram(slots, job) if count <= 1.5 * n else self.columns
+            # X'X is the quicker well past n columns. A very wide X does without, to keep its workspace small.
+            most = n / 2 if survey.data.features > _VERY_WIDE * n else 1.5 * n
+            self.design = self._gram(slots, job) if count <= most else self.columns
 
     def _copy(self, newcomers: Array, slots: Array, job: Job) -> Array:
         survey, count = self.survey, len(self.features)

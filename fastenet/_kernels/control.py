@@ -5,8 +5,8 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
+from .access import address_of
 from .compiler import inline
-from .simd import address_of
 from .vectors import Array
 
 STOP, ROWS_READ, MODELS_FITTED, STEPS_TAKEN = range(4)

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from .access import item, load, prefetch
 from .compiler import entry, inline
 from .control import stopped
 from .moments import shape_of
-from .simd import LANES, item, lane_sum, load, prefetch, smaller
+from .simd import LANES, lane_sum, smaller
 from .solver.designs import sizes
 from .solver.solve import refresh_state
 from .solver.workspace import COEF, STATE, new_work

@@ -7,8 +7,9 @@ its cross-products with the features, and at the far end its mean and its centre
 
 from typing import Any
 
+from .access import item, load, store, transpose
 from .compiler import allocator, entry, inline
-from .simd import LANES, item, load, smaller, store, transpose
+from .simd import LANES, smaller
 from .vectors import LINE, Array, clear_row, odd_lines, padded, zeros
 
 # Columns. A mean is MEAN + MEAN_REST, so that the step between two means keeps its digits on a timestamp.

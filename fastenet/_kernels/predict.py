@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from .access import item, load, load_up_to, prefetch, store
 from .blocks import row_and_weight
 from .compiler import entry, inline
 from .moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
-from .simd import LANES, first_lanes, item, lane_sum, larger, load, load_up_to, prefetch, smaller, splat, store
+from .simd import LANES, first_lanes, lane_sum, larger, smaller, splat
 from .solver.models import INTERCEPT
 from .storage import Dense, Sparse, element, row_dot
 from .vectors import LINE, Array, add_listed_rows, add_row, clear_row, list_nonzero, padded, zeros

@@ -5,20 +5,10 @@ A *narrow* pass has two residuals, and also sums squares weighted by the first. 
 
 from typing import Any
 
+from .access import item, load, load_up_to, prefetch, store
 from .compiler import by_type, entry, inline
 from .control import stopped
-from .simd import (
-    LANES,
-    item,
-    lane_of,
-    lane_sum,
-    load,
-    load_up_to,
-    prefetch,
-    smaller,
-    splat,
-    store,
-)
+from .simd import LANES, lane_of, lane_sum, smaller, splat
 from .storage import Dense, Sparse
 from .vectors import LINE, Array, add_tile, zero_tile
 

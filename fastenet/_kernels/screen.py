@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .access import item, load, store
 from .compiler import entry, inline
-from .simd import LANES, any_lane, if_greater, item, lane_sum, larger, load, splat, store
+from .simd import LANES, any_lane, if_greater, lane_sum, larger, splat
 from .vectors import Array
 
 # Rows of the gates. UP and DOWN are 1 / (l1 per alpha) for a feature that may move that way, and else 0.

@@ -7,7 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .simd import LANES, address_of, broadcast, register
+from .access import address_of
+from .simd import LANES, broadcast, register
 
 SINGLE_LANES = 2 * LANES
 _SINGLES = ir.VectorType(ir.FloatType(), SINGLE_LANES)

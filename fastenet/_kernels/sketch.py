@@ -7,24 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from .access import item, load, load_strided, load_up_to, prefetch, store
 from .compiler import entry, inline
 from .control import stopped
 from .scan import BATCH
-from .simd import (
-    LANES,
-    clip,
-    item,
-    larger,
-    load,
-    load_strided,
-    load_up_to,
-    prefetch,
-    root,
-    rounded,
-    smaller,
-    splat,
-    store,
-)
+from .simd import LANES, clip, larger, root, rounded, smaller, splat
 from .singles import SINGLE_LANES, add_singles, load_bytes, store_bytes
 from .storage import Dense
 from .vectors import LINE, Array, zero_tile, zeros

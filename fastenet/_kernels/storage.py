@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from .access import item, load, load_strided, load_up_to, place_of, prefetch, prefetch_at
 from .compiler import by_type, inline
-from .simd import LANES, item, lane_sum, larger, load, load_strided, load_up_to, place_of, prefetch, prefetch_at, splat
+from .simd import LANES, lane_sum, larger, splat
 from .vectors import Array, clear_row, padded
 
 # Forms of rows. A plain one can be read in whole registers.

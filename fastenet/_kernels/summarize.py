@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .blocks import Block, new_block, read_unshifted, row_and_weight, summarize_rows
+from .access import item
+from .blocks import Block, new_block, read_unshifted, row_and_weight
 from .compiler import by_type, entry, kernel
 from .control import ROWS_READ, stopped
 from .moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT, new_moments, reset, set_mean
-from .simd import item, smaller
+from .products import summarize_rows
+from .simd import smaller
 from .storage import Dense, Sparse, element
 from .vectors import LINE, Array, clear_row, zeros
 

@@ -7,21 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .access import item, load, load_up_to, place_of, prefetch_at, store, store_nonzero_places
 from .compiler import allocator, inline, kernel
-from .simd import (
-    LANES,
-    item,
-    lane_sum,
-    larger,
-    load,
-    load_up_to,
-    lowest_bit,
-    place_of,
-    prefetch_at,
-    splat,
-    store,
-    store_nonzero_places,
-)
+from .simd import LANES, lane_sum, larger, lowest_bit, splat
 
 Array = np.ndarray[Any, Any]
 LINE = 8  # float64 values in a cache line, and rows in a tile

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .blocks import BLOCK_ROWS, Block, multiply_block, new_block, read_unshifted
+from .access import item, load, place_of, prefetch, store
+from .blocks import BLOCK_ROWS, Block, new_block, read_unshifted
 from .compiler import entry, inline, kernel
 from .control import stopped
 from .moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT, complete, reset, sum_and_rest
-from .simd import LANES, item, larger, load, place_of, prefetch, root, smaller, store
+from .products import multiply_block
+from .simd import LANES, larger, root, smaller
 from .solver.designs import Gram
 from .solver.path import solve_path, work_for
 from .solver.penalty import Options

@@ -8,8 +8,9 @@ X is stored as *lines*, its rows or its columns. Each line is used twice while i
 
 from typing import Any, NamedTuple
 
+from ..access import item, load, load_up_to, prefetch, store
 from ..compiler import inline
-from ..simd import LANES, item, lane_sum, load, load_up_to, prefetch, smaller, splat, store
+from ..simd import LANES, lane_sum, smaller, splat
 from ..vectors import Array, clear_row
 from .update import FIT_GRADIENT, WEIGHTS, Rule, subgradient
 

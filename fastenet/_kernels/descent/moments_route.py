@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from ..access import item, load, store
 from ..compiler import entry, inline
 from ..moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
-from ..simd import LANES, item, lane_sum, load, smaller, splat, store
+from ..simd import LANES, lane_sum, smaller, splat
 from ..vectors import LINE, Array, copy_row, padded, zeros
 from .update import FIT_GRADIENT, WEIGHTS, Rule
 

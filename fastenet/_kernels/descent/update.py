@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..access import load, store
 from ..compiler import inline
-from ..simd import LANES, if_greater, lane_sum, load, magnitude, splat, store
+from ..simd import LANES, if_greater, lane_sum, magnitude, splat
 from ..vectors import Array
 
 # Rows of the state. Each has p entries for the weights, and then one for the bias.

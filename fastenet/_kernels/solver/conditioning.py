@@ -6,8 +6,9 @@ X'X squares the condition number, so that such a direction looks the same as one
 
 from typing import Any
 
+from ..access import store
 from ..compiler import inline
-from ..simd import LANES, root, store
+from ..simd import LANES, root
 from ..vectors import clear_row
 from .factor import back_substitute, update_factor
 from .penalty import firmness

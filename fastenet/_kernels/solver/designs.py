@@ -6,9 +6,10 @@ are centred if there is an intercept, and multiplied by the root of each row's w
 
 from typing import Any, NamedTuple
 
+from ..access import item, load, store
 from ..compiler import by_type, inline
 from ..moments import shape_of
-from ..simd import LANES, first_lanes, if_greater, item, lane_sum, larger, load, root, smaller, splat, store
+from ..simd import LANES, first_lanes, if_greater, lane_sum, larger, root, smaller, splat
 from ..vectors import Array, add_listed_rows, add_row, copy_row, dot, four_dots, list_nonzero
 from .workspace import CEILING, COEF, CORRELATED, CORRELATION, L1, MARKS, NORM, STATE, Work
 

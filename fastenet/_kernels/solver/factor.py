@@ -6,9 +6,10 @@ whole registers can be used. A little damping on the diagonal makes dependent co
 
 from typing import Any
 
+from ..access import item, load, place_of, store
 from ..compiler import by_type, inline, kernel
 from ..control import stopped
-from ..simd import LANES, item, larger, load, place_of, root, smaller, store
+from ..simd import LANES, larger, root, smaller
 from ..vectors import (
     LINE,
     WORD,

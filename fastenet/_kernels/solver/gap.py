@@ -2,21 +2,9 @@
 
 from typing import Any
 
+from ..access import load, store
 from ..compiler import inline, kernel
-from ..simd import (
-    LANES,
-    clip,
-    if_greater,
-    lane_max,
-    lane_sum,
-    larger,
-    load,
-    magnitude,
-    root,
-    smaller,
-    splat,
-    store,
-)  # fmt: skip
+from ..simd import LANES, clip, if_greater, lane_max, lane_sum, larger, magnitude, root, smaller, splat
 from ..vectors import Array
 from .designs import correlate, residual_squares
 from .penalty import HUGE, coordinate_update

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from ..access import item, store
 from ..compiler import inline, kernel
 from ..control import stopped
-from ..simd import LANES, clip, item, larger, smaller, store
+from ..simd import LANES, clip, larger, smaller
 from ..vectors import LINE, Array, add_row, clear_row, copy_row, dot
 from .designs import column_add, column_dot, combine, sizes
 from .factor import append_cost, solve_factored, update_factor

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..access import item
 from ..compiler import allocator, entry, inline, kernel
 from ..control import MODELS_FITTED, stopped
 from ..moments import HEADER, MEAN, WEIGHT, shape_of
-from ..simd import item, larger, root, smaller
+from ..simd import larger, root, smaller
 from ..vectors import Array, list_nonzero, padded
 from .designs import column_dot, sizes
 from .models import ALPHA, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS

@@ -4,23 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..access import load, store
 from ..compiler import entry, inline, kernel
 from ..moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
-from ..simd import (
-    LANES,
-    clip,
-    first_lanes,
-    if_greater,
-    lane_max,
-    lane_sum,
-    larger,
-    load,
-    magnitude,
-    root,
-    smaller,
-    splat,
-    store,
-)
+from ..simd import LANES, clip, first_lanes, if_greater, lane_max, lane_sum, larger, magnitude, root, smaller, splat
 from ..vectors import Array
 from .workspace import CEILING, COEF, DIAGONAL, INVERSE, L1, L1_PER_ALPHA, L2, L2_PER_ALPHA, LOWER, NORM, UPPER, Work
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ..access import item, load, store
 from ..compiler import inline, kernel
 from ..control import stopped
-from ..simd import LANES, if_greater, item, lane_max, lane_sum, larger, load, magnitude, smaller, splat, store
+from ..simd import LANES, if_greater, lane_max, lane_sum, larger, magnitude, smaller, splat
 from ..vectors import list_nonzero, padded
 from .conditioning import is_resolved
 from .designs import combine, start_from_target

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ..access import item, load, load_up_to, store
 from ..compiler import inline
 from ..moments import HEADER, WEIGHT
-from ..simd import LANES, clip, if_greater, item, larger, load, load_up_to, smaller, store
+from ..simd import LANES, clip, if_greater, larger, smaller
 from ..vectors import Array, copy_row, list_nonzero
 from .designs import combine
 from .models import ALPHA, OBJECTIVE

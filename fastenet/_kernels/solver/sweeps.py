@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..access import item
 from ..compiler import by_type, inline, kernel
 from ..control import stopped
-from ..simd import item
 from ..vectors import Array, add_four_rows, four_items
 from .designs import Columns, Gram, SparseColumns, column_add, column_dot, sizes
 from .penalty import coordinate_update

@@ -1,0 +1,77 @@
+"""Checking the features outside a working set.
+
+They are at 0. One whose correlation with the residual is within its penalty adds nothing to the duality gap, so a
+set that leaves no violator outside has the gap of the whole problem.
+"""
+
+import numpy as np
+
+from .._kernels.scan import BATCH, NARROW
+from .._kernels.screen import DOWN, ERROR, GATE_ROWS, OUTSIDE, UP, URGE, screen
+from .._kernels.solver.penalty import HUGE
+from .._kernels.vectors import Array, padded_size
+from .._runtime.job import Job
+from .sample import aligned_array
+from .sketch import Sketch, sketch_of
+from .survey import Survey
+
+_MOST_BLUR = 0.15  # of an urge, for all features but
+_BLURRED_FEATURES = 100
+_SHARP = np.zeros(BATCH)
+
+
+class Outside:
+    """A feature's *urge* is its correlation over its penalty, so a violator's is above 1."""
+
+    def __init__(self, survey: Survey, l1: Array, may_rise: Array, may_fall: Array, job: Job) -> None:
+        self.survey, self.job = survey, job
+        self._padded_gates = aligned_array((GATE_ROWS, padded_size(len(l1))))
+        self._gates = gates = self._padded_gates[:, : len(l1)]
+        self.members, self.urges = gates[OUTSIDE], gates[URGE]  # a member has 1, and the set's own features 0
+        self.members[:] = 1.0
+        inverse = 1 / np.maximum(l1, 1 / HUGE)
+        np.multiply(inverse, may_rise, out=gates[UP])
+        np.multiply(inverse, may_fall, out=gates[DOWN])
+        self._products = aligned_array((NARROW + 1, padded_size(len(l1))))
+        self._violators = np.empty(0, np.int64)
+        self._sketch: Sketch | None = None
+
+    def use_sketch(self) -> None:
+        """From now on an urge may be an upper bound. A feature that is wrongly let in just stays at 0."""
+        self._sketch = sketch_of(self.survey.data, self.job)
+        self._gates[ERROR] = self._sketch.errors
+        with np.errstate(over="ignore"):
+            relative = self._sketch.errors * np.maximum(self._gates[UP], self._gates[DOWN])
+        rank = max(len(relative) - _BLURRED_FEATURES, 0)
+        self._usual_error = np.partition(relative, rank)[rank]
+
+    def check(self, states: tuple[Array, Array] | None, alphas: Array) -> Array:
+        """Set the urges, and count each residual's violators. None stands for the first target's y."""
+        inverse_alphas, blurs = 1 / np.maximum(alphas, 1 / HUGE), _SHARP
+        if states is None:
+            self._products[0, : len(self.urges)] = self.survey.first_products
+        else:
+            if len(alphas) > NARROW and len(self._products) < BATCH:
+                self._products = aligned_array((BATCH, self._products.shape[1]))
+            blurs = self._scan(self.survey.residuals(*states), inverse_alphas)
+        counts = screen(self._products, self._padded_gates, inverse_alphas, blurs)
+        self._violators = (self.urges > 1).nonzero()[0]
+        return counts
+
+    def has_violators(self) -> bool:
+        """Whether some from the last check are still outside."""
+        return bool(np.count_nonzero(self.members[self._violators]))
+
+    def _scan(self, R: Array, inverse_alphas: Array) -> Array:
+        """Set the products, from the sketch if that would wrongly let in few features. Returns the blurs."""
+        if self._sketch and len(inverse_alphas) > NARROW:
+            data = self.survey.data
+            by_columns = R if data.X.flags.c_contiguous else R.T[: data.rows]
+            norms = np.hypot.reduce(by_columns)
+            with np.errstate(over="ignore", invalid="ignore"):  # alpha may be 0
+                blur = self._usual_error * np.max(norms[: len(inverse_alphas)] * inverse_alphas)
+            if blur < _MOST_BLUR:
+                self._sketch.scan(by_columns, norms, self.survey.shifts, self._products, self.job)
+                return norms
+        self.survey.scan(R, self.members, self._products, self.job)
+        return _SHARP

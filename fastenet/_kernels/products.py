@@ -1,0 +1,159 @@
+"""From blocks of rows to their moments.
+
+Each variable has a typical value, its *shift*, taken off before anything is multiplied. That keeps the digits of a
+timestamp, and it turns most of an indicator into zeros, however it was scaled. Products of zeros are skipped.
+"""
+
+from typing import Any
+
+from .access import item, load, store
+from .blocks import (
+    BLOCK_ROWS,
+    SHIFTS,
+    TOTAL_SQUARES,
+    TOTALS,
+    Block,
+    name_rows,
+    read_block,
+    read_unshifted,
+    row_and_weight,
+)
+from .compiler import inline, kernel
+from .control import ROWS_READ, stopped
+from .moments import HEADER, SQUARES, WEIGHT, set_mean
+from .simd import LANES, any_lane, clip, if_greater, larger, smaller
+from .storage import Dense, memory_of_rows
+from .vectors import (
+    LINE,
+    Array,
+    add_products,
+    add_products_and_prefetch,
+    add_row,
+    clear_row,
+    low_bits,
+)
+
+# Centring after multiplying is safe while (mean - shift)^2 is at most this many variances.
+_FAR_OFF = 9.0
+_PANEL = 384  # columns of a block that stay in L2
+_MARKED_COLUMNS = 32  # from which looking for zeros can pay
+_ATTEMPTS = 4
+
+
+@inline
+def multiply_block(
+    block: Block, features: int, variables: int, cross: Array, shard: int, shards: int, address: int, step: int
+) -> int:
+    """Add the block's products to one shard's rows of the lower triangle of `cross`.
+
+    It prefetches as `add_products_and_prefetch` does, and returns the address reached.
+    """
+    filled = block.filled
+    for panel in range(0, features, _PANEL):
+        for a in range(shard * LINE, variables, shards * LINE):
+            stop = smaller(smaller(a + LINE, features), panel + _PANEL)
+            for b in range(panel, stop, 2 * LINE):
+                low = item(filled, (a // LINE, 0)) & (item(filled, (b // LINE, 0)) | item(filled, (b // LINE + 1, 0)))
+                high = item(filled, (a // LINE, 1)) & (item(filled, (b // LINE, 1)) | item(filled, (b // LINE + 1, 1)))
+                if low | high:
+                    last = smaller(b + 2 * LINE, stop)
+                    address = add_products_and_prefetch(
+                        block.values, 0, (low, high), 1.0, cross, a, variables - a, b, last, address, step
+                    )
+    return address
+
+
+@inline
+def _has_gaps(block: Block, features: int, count: int) -> bool:
+    gaps = 0
+    for band in range(features // LINE):
+        gaps |= ~block.filled[band, 0] & low_bits(count)
+    return gaps != 0
+
+
+@inline
+def _choose_shifts(X: Any, Y: Dense, weights: Array, order: Array, start: int, stop: int, block: Block) -> bool:
+    """Take medians of three, and medians of those, over a few evenly spaced rows. False if no row has weight."""
+    values, wanted, count = block.values, 27 if stop - start > 4 * BLOCK_ROWS else 9, 0
+    stride = (stop - start) // wanted + 1
+    for first in range(start, stop, stride):
+        for position in range(first, smaller(first + stride, stop)):
+            block.ids[count], weight = row_and_weight(order, weights, position)
+            if weight > 0:
+                count += 1
+                break
+    if count == 0:
+        return False
+    for t in range(count, wanted):
+        block.ids[t] = block.ids[t - count]
+    read_unshifted(X, Y, block, wanted)
+    while wanted > 1:
+        wanted //= 3
+        for t in range(wanted):
+            for j in range(0, X.columns + Y.columns, LANES):
+                one, other = load(values, (t + wanted, j)), load(values, (t + 2 * wanted, j))
+                median = clip(load(values, (t, j)), smaller(one, other), larger(one, other))
+                store(values, (t if wanted > 1 else SHIFTS, j), median)
+    return True
+
+
+@inline
+def _centre_sums(block: Block, variables: int, weight: float) -> bool:
+    """Turn the totals into steps from shift to mean, and centre the squares. False if that loses digits."""
+    values, far_off = block.values, 0
+    for j in range(0, variables, LANES):
+        step = load(values, (TOTALS, j)) / weight
+        excess = step * load(values, (TOTALS, j))
+        squares = load(values, (TOTAL_SQUARES, j)) - excess
+        store(values, (TOTALS, j), step)
+        store(values, (TOTAL_SQUARES, j), larger(0.0, squares))
+        far_off |= any_lane(if_greater(excess, _FAR_OFF * squares, 1.0, 0.0))
+    return not far_off
+
+
+@kernel
+def summarize_rows(
+    X: Any, Y: Dense, weights: Array, order: Array, start: int, stop: int,
+    summary: Array, cross: Array, shard: int, shards: int, block: Block, control: Array,
+) -> None:  # fmt: skip
+    """Fill an empty summary from the rows order[start:stop], and one shard's rows of `cross`.
+
+    For moments, `summary` and `cross` are one. For no products, there are no shards.
+    """
+    values, variables = block.values, X.columns + Y.columns
+    if not _choose_shifts(X, Y, weights, order, start, stop, block):
+        return
+    bands = range(shard * LINE, variables if shards else 0, larger(shards, 1) * LINE)
+    steps = BLOCK_ROWS * (variables // LINE + 2) ** 2 // 4  # rows of tiles
+    for attempt in range(_ATTEMPTS):
+        if attempt:  # the mean is known by now
+            add_row(values, TOTALS, 1.0, values, SHIFTS, 0, variables)
+            for a in bands:
+                for row in range(a, smaller(a + LINE, variables)):
+                    for j in range(0, X.columns, LANES):
+                        store(cross, (row, j), 0.0)
+        clear_row(values, TOTALS)
+        clear_row(values, TOTAL_SQUARES)
+        position, weight, marking = start, 0.0, X.columns >= _MARKED_COLUMNS and stop - start > BLOCK_ROWS
+        while position < stop:
+            if stopped(control):
+                return
+            count, position = name_rows(block, order, weights, position, stop)
+            control[ROWS_READ] += count * (shard == attempt == 0)
+            weight += read_block(X, Y, block, count, marking)
+            if shards:
+                # Spread the next block's prefetches over as many steps as the last block took.
+                is_run = X.columns <= _PANEL and 0 < block.ids[count + LINE] - block.ids[0] < 2 * BLOCK_ROWS
+                address, size = memory_of_rows(X, block.ids[count + LINE], BLOCK_ROWS * is_run)
+                step = smaller(size // steps + (size > 0), 8 * LINE)
+                reached = multiply_block(block, X.columns, variables, cross, shard, shards, address, step)
+                steps = (reached - address) // step + 1 if step else steps
+            marking = marking and (position < start + 4 * BLOCK_ROWS or _has_gaps(block, X.columns, count))
+        if _centre_sums(block, variables, weight):
+            break
+    for a in bands:
+        add_products(values, TOTALS, (1, 0), -weight, cross, a, variables - a, 0, smaller(a + LINE, X.columns))
+    summary[WEIGHT, HEADER] = weight
+    for a in range(variables):
+        set_mean(summary, a, values[SHIFTS, a], values[TOTALS, a])
+        summary[a, SQUARES] = values[TOTAL_SQUARES, a]

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from fastenet import fit_cv, fit_path
+from fastenet._engine.sketch import Sketch
+from fastenet._inputs.data import Data
+from fastenet._runtime.job import Job
+
+from .data import regression
+from .judge import assert_optimal
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_sketch_is_within_its_stated_error(order):
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(1, (203, 1101)) * 10 ** rng.uniform(-30, 30, 1101)
+    X[:, 5], X[:, 6], X[:, 7] = 0.1, 1e9 + np.arange(203), np.arange(203) == 9
+    R, shifts = rng.normal(size=(203, 8)) * 10.0 ** np.arange(-60, 100, 20), X.mean(axis=0)
+    sketch, products = Sketch(Data(np.asarray(X, order=order), R[:, 0]), Job()), np.zeros((8, 1104))
+    sketch.scan(R, norms := np.linalg.norm(R, axis=0), shifts, products, Job())
+    exact = R.T @ (X - shifts)
+    assert np.all(np.abs(products[:, :1101] - exact) <= np.outer(norms, sketch.errors) + 1e-12 * np.abs(exact))
+    assert np.all(sketch.errors <= np.sqrt(203) * np.ptp(X, axis=0) / 400 + 1e-290)
+
+
+@pytest.mark.parametrize("options", [{}, {"positive": True, "fit_intercept": False}, {"standardize": True}])
+@pytest.mark.parametrize("order", "CF")
+def test_a_sketched_path_misses_no_feature(order, options):
+    X, y = regression(70, 16_001, correlation=0.1)
+    X[3, :50] *= 1000
+    result = fit_path(np.asarray(X, order=order), y, 40, 0.9, 0.01, **options)
+    assert result.route == "working set"
+    for a in (5, 22, 39):
+        assert_optimal(result, X, y, result.alphas[a], 0.9, a, **options)
+
+
+@pytest.mark.filterwarnings("ignore::fastenet.GridEdgeWarning")
+def test_folds_share_a_sketch():
+    X, y = regression(70, 16_001)
+    X = X.astype(np.float32)  # which is never sketched
+    assert_allclose(fit_cv(X.astype(float), y, 32, tol=1e-12).mse, fit_cv(X, y, 32, tol=1e-12).mse, rtol=1e-4)
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-6, 1e-11])
+@pytest.mark.parametrize("convert", [np.array, sparse.csc_array])
+def test_states_carried_along_a_long_path_stay_true(route, convert, tol):
+    X, y = regression(60, 90)
+    X *= np.random.default_rng(1).random(X.shape) < 0.3
+    result = fit_path(convert(X), y, 600, 0.9, tol=tol)
+    residuals = y[:, None] - result.predict(X)
+    penalties = 0.9 * np.abs(result.coef).sum(axis=1) + 0.05 * (result.coef**2).sum(axis=1)
+    objectives = (residuals**2).mean(axis=0) / 2 + result.alphas * penalties
+    assert_allclose(result.objective, objectives, rtol=max(tol / 100, 1e-11))
+    best = fit_path(X, y, result.alphas, 0.9, tol=0.0).objective
+    assert np.all(objectives - best <= (result.gap + 1e-12) * objectives)
+    assert np.all(result.gap <= max(tol, 1e-9))
