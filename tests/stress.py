@@ -31,6 +31,10 @@ LARGE_SEEDS = 10**6  # from here on, supports can outgrow the Cholesky factor
 ROUTES = ("chosen", "moments", "columns", "working set", "outgrown", "sketched")
 
 
+def _can_be_sketched(sample, alphas):
+    return sample.data.is_dense and sample.data.X.itemsize == 8
+
+
 @contextlib.contextmanager
 def forced(route):
     """Send small problems down a route that only large ones would take."""
@@ -47,7 +51,7 @@ def forced(route):
         if route == "outgrown":
             stack.enter_context(mock.patch("fastenet._engine.subproblem._usual_size", lambda *_: 2))
         if route == "sketched":
-            stack.enter_context(mock.patch.multiple("fastenet._engine.sketch", SMALL_WORKSPACE=0, _FEWEST_ALPHAS=1))
+            stack.enter_context(mock.patch("fastenet._engine.search.is_worth_sketching", _can_be_sketched))
         yield
 
 

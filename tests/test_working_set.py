@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,6 +12,7 @@ from fastenet._runtime.job import Job
 
 from .data import regression
 from .judge import assert_optimal
+from .stress import forced
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -30,8 +33,8 @@ def test_a_sketch_is_within_its_stated_error(order):
 def test_a_sketched_path_misses_no_feature(order, options):
     X, y = regression(70, 16_001, correlation=0.1)
     X[3, :50] *= 1000
-    result = fit_path(np.asarray(X, order=order), y, 40, 0.9, 0.01, **options)
-    assert result.route == "working set"
+    with forced("sketched"):
+        result = fit_path(np.asarray(X, order=order), y, 40, 0.9, 0.01, **options)
     for a in (5, 22, 39):
         assert_optimal(result, X, y, result.alphas[a], 0.9, a, **options)
 
@@ -40,7 +43,9 @@ def test_a_sketched_path_misses_no_feature(order, options):
 def test_folds_share_a_sketch():
     X, y = regression(70, 16_001)
     X = X.astype(np.float32)  # which is never sketched
-    assert_allclose(fit_cv(X.astype(float), y, 32, tol=1e-12).mse, fit_cv(X, y, 32, tol=1e-12).mse, rtol=1e-4)
+    with mock.patch("fastenet._engine.sketch.Sketch", wraps=Sketch) as drawn:
+        assert_allclose(fit_cv(X.astype(float), y, 32, tol=1e-12).mse, fit_cv(X, y, 32, tol=1e-12).mse, rtol=1e-4)
+    assert drawn.call_count == 1
 
 
 @pytest.mark.parametrize("tol", [1e-2, 1e-6, 1e-11])

@@ -64,7 +64,7 @@ class Search:
                 return models
             self.forced = self.movable
             self._begin(alphas[0], False, start)
-        if self.wide_ridge is None and is_worth_sketching(self.survey.data, len(alphas)):
+        if self.wide_ridge is None and is_worth_sketching(self.survey.sample, len(alphas)):
             self.outside.use_sketch()
         # From far above its alpha, a model is reached sooner in steps, which are then left out.
         is_cold = (

@@ -9,15 +9,17 @@ from .._kernels.sketch import ERRORS, GROUP, draw_sketch, scan_sketch
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .routes import READ_RATE, SMALL_WORKSPACE
-from .sample import aligned_array
+from .sample import Sample, aligned_array
 
 _MOST_ROWS = 1500  # with more, the correlations that matter are lost in the sketch's errors
 _FEWEST_ALPHAS = 32  # fewer need too few passes to repay drawing it
 
 
-def is_worth_sketching(data: Data, alphas: int) -> bool:
+def is_worth_sketching(sample: Sample, alphas: int) -> bool:
+    """Only for folds, which share one. It would take a single path's workspace past a quarter of X."""
+    data = sample.data
     is_large = data.is_dense and data.X.itemsize == 8 and data.X.nbytes > SMALL_WORKSPACE
-    return is_large and data.rows <= _MOST_ROWS and alphas >= _FEWEST_ALPHAS
+    return is_large and len(sample.order) > 0 and data.rows <= _MOST_ROWS and alphas >= _FEWEST_ALPHAS
 
 
 class Sketch:
@@ -40,7 +42,6 @@ class Sketch:
 
 
 def sketch_of(data: Data, job: Job) -> Sketch:
-    """Folds, targets and resamples share one."""
     shared = vars(data)
     with shared.setdefault("sketch_lock", threading.Lock()):
         if "sketch" not in shared:

@@ -74,7 +74,7 @@ class Survey:
     @np.errstate(all="ignore")  # bad values are reported by the caller
     def __init__(self, sample: Sample, intercept: bool, job: Job) -> None:
         self.data = data = sample.data
-        self.intercept = intercept
+        self.sample, self.intercept = sample, intercept
         weights, p = sample.weight_of_each_row(), data.features
         self.rows = np.flatnonzero(weights > 0)
         self._kept: Any = slice(None) if len(self.rows) == data.rows else self.rows

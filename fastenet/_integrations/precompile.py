@@ -5,7 +5,7 @@ import numpy as np
 from .._api.batch import fit_batch, fit_groups
 from .._api.cv import fit_cv
 from .._api.descent import elastic_net_gradient_descent
-from .._api.fit import fit, fit_path
+from .._api.fit import fit
 from .._api.resamples import fit_resamples
 from .._api.rolling import fit_rolling
 from .linking import EXAMPLE_ARGUMENTS, link
@@ -33,7 +33,7 @@ def precompile() -> None:
     fit_batch([wide], [y], "cv", alphas=2, cv=2)
     for X in (wide, very_wide, sparse.csc_array(very_wide)):
         fit(X, y, 0.1, coef_init=np.eye(1, X.shape[1])[0])
-    fit_path(very_wide, y, 32, eps=0.5)
+    fit_cv(very_wide, y, np.geomspace(1, 0.5, 32), cv=2)
     fit(very_wide, y, 10.0, 0.0).predict(np.asfortranarray(very_wide))
     fit(rng.normal(size=(1000, 1500)), rng.normal(size=1000), 1.0)
     for X in (tall, wide, wide.astype(np.float32), sparse.csr_array(wide)):
