@@ -119,7 +119,9 @@ class Subproblem:
         parts = job.map(
             lambda span: cross_products(matrix, slots, old, span[0] * LINE, span[1] * LINE, job.control), spans
         )
-        scatter_products(sum(parts[1:], parts[0]), slots, old, gram)
+        for part in parts[1:]:
+            parts[0] += part
+        scatter_products(parts[0], slots, old, gram)
         gram[: max(count + 1, 3), HEADER:] = self.columns.summary[: max(count + 1, 3), HEADER:]
         return Gram(gram)
 

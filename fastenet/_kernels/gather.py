@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from .access import item, load, prefetch
+from .access import item, load, prefetch, store, transpose
+from .blocks import BLOCK_ROWS
 from .compiler import entry, inline
 from .control import stopped
 from .moments import shape_of
-from .simd import LANES, lane_sum, smaller
+from .products import PANEL
+from .simd import LANES, larger, smaller
 from .solver.designs import sizes
 from .solver.solve import refresh_state
 from .solver.workspace import COEF, STATE, new_work
 from .storage import Dense, Sparse
-from .vectors import LINE, Array, aligned, copy_row, padded, zero_tile, zeros
+from .vectors import LINE, WORD, Array, add_products, aligned, clear_row, copy_row, low_bits, odd_lines, padded, zeros
 
-_RUN = 384  # values of eight rows that stay in L1
+_RUN = 384  # rows of eight residuals that stay in L1
 
 
 @inline
@@ -74,52 +76,42 @@ def gather_sparse(
         starts[f + 1] = count
 
 
-@inline
-def _dot_step(tile: Any, matrix: Array, rows: Any, i: int, x: Any) -> Any:
-    return (
-        tile[0] + x * load(matrix, (rows[0], i)),
-        tile[1] + x * load(matrix, (rows[1], i)),
-        tile[2] + x * load(matrix, (rows[2], i)),
-        tile[3] + x * load(matrix, (rows[3], i)),
-        tile[4] + x * load(matrix, (rows[4], i)),
-        tile[5] + x * load(matrix, (rows[5], i)),
-        tile[6] + x * load(matrix, (rows[6], i)),
-        tile[7] + x * load(matrix, (rows[7], i)),
-    )
-
-
 @entry
 def cross_products(matrix: Array, slots: Array, old: int, start: int, stop: int, control: Array) -> Array:
-    """The products, over matrix[:, start:stop], of each row in slots[old:] with those in `slots` up to it."""
-    last = len(slots) - 1
-    products = zeros(padded(len(slots) - old), padded(len(slots) + 1))
-    for first in range(start, stop, _RUN):
-        for a in range(old, len(slots), LINE):
-            if stopped(control):
-                return products
-            rows = (
-                slots[a], slots[smaller(a + 1, last)], slots[smaller(a + 2, last)], slots[smaller(a + 3, last)],
-                slots[smaller(a + 4, last)], slots[smaller(a + 5, last)], slots[smaller(a + 6, last)],
-                slots[smaller(a + 7, last)],
-            )  # fmt: skip
-            for b in range(0, smaller(a + LINE, len(slots)), 2):
-                left = right = zero_tile()
-                one, other, coming = slots[b], slots[smaller(b + 1, last)], slots[smaller(b + 2, last)]
-                for i in range(first, smaller(first + _RUN, stop), LANES):
-                    prefetch(matrix, coming * matrix.shape[1] + i)
-                    left = _dot_step(left, matrix, rows, i, load(matrix, (one, i)))
-                    right = _dot_step(right, matrix, rows, i, load(matrix, (other, i)))
-                for k in range(LINE):
-                    products[a - old + k, b] += lane_sum(left[k])
-                    products[a - old + k, b + 1] += lane_sum(right[k])
-    return products
+    """products[a, b] = matrix[slots[a], start:stop] . matrix[slots[b], start:stop], for old <= a and b <= a."""
+    count, width = len(slots), odd_lines(len(slots) + LINE)
+    products, block, band = aligned(count, width), aligned(BLOCK_ROWS, width), zeros(LINE, BLOCK_ROWS)
+    for a in range(old, count):
+        clear_row(products, a)
+    for first in range(start, stop, BLOCK_ROWS):
+        rows = smaller(BLOCK_ROWS, stop - first)
+        if stopped(control):
+            break
+        for a in range(0, count, LINE):
+            for k in range(smaller(LINE, count - a)):
+                coming = slots[smaller(a + k + LINE, count - 1)] * matrix.shape[1] + first
+                for t in range(0, rows, LANES):
+                    prefetch(matrix, coming + t)
+                    store(band, (k, t), load(matrix, (item(slots, a + k), first + t)))
+            for k in range(0, LINE, LANES):
+                for t in range(0, rows, LANES):
+                    transpose(band, k, t, block, a + k)
+        chosen = low_bits(rows), low_bits(rows - WORD)
+        for panel in range(0, count, PANEL):
+            for a in range(old, count, LINE):
+                last = smaller(smaller(a + LINE, count), panel + PANEL)
+                add_products(block, 0, chosen, 1.0, products, a, count - a, panel, last)
+    return products[old:]
 
 
 @entry
 def scatter_products(products: Array, slots: Array, old: int, gram: Array) -> None:
-    for a in range(old, len(slots)):
-        for b in range(a + 1):
-            gram[slots[a], slots[b]] = gram[slots[b], slots[a]] = products[a - old, b]
+    for first in range(old, len(slots), LINE):  # a band at a time, so that both triangles get whole lines
+        last = smaller(first + LINE, len(slots))
+        for b in range(last):
+            for a in range(larger(first, b), last):
+                i, j = np.uint64(item(slots, a)), np.uint64(item(slots, b))
+                gram[i, j] = gram[j, i] = item(products, (a - old, b))
 
 
 @entry

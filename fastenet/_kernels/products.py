@@ -35,7 +35,7 @@ from .vectors import (
 
 # Centring after multiplying is safe while (mean - shift)^2 is at most this many variances.
 _FAR_OFF = 9.0
-_PANEL = 384  # columns of a block that stay in L2
+PANEL = 384  # columns of a block that stay in L2
 _MARKED_COLUMNS = 32  # from which looking for zeros can pay
 _ATTEMPTS = 4
 
@@ -49,9 +49,9 @@ def multiply_block(
     It prefetches as `add_products_and_prefetch` does, and returns the address reached.
     """
     filled = block.filled
-    for panel in range(0, features, _PANEL):
+    for panel in range(0, features, PANEL):
         for a in range(shard * LINE, variables, shards * LINE):
-            stop = smaller(smaller(a + LINE, features), panel + _PANEL)
+            stop = smaller(smaller(a + LINE, features), panel + PANEL)
             for b in range(panel, stop, 2 * LINE):
                 low = item(filled, (a // LINE, 0)) & (item(filled, (b // LINE, 0)) | item(filled, (b // LINE + 1, 0)))
                 high = item(filled, (a // LINE, 1)) & (item(filled, (b // LINE, 1)) | item(filled, (b // LINE + 1, 1)))
@@ -143,7 +143,7 @@ def summarize_rows(
             weight += read_block(X, Y, block, count, marking)
             if shards:
                 # Spread the next block's prefetches over as many steps as the last block took.
-                is_run = X.columns <= _PANEL and 0 < block.ids[count + LINE] - block.ids[0] < 2 * BLOCK_ROWS
+                is_run = X.columns <= PANEL and 0 < block.ids[count + LINE] - block.ids[0] < 2 * BLOCK_ROWS
                 address, size = memory_of_rows(X, block.ids[count + LINE], BLOCK_ROWS * is_run)
                 step = smaller(size // steps + (size > 0), 8 * LINE)
                 reached = multiply_block(block, X.columns, variables, cross, shard, shards, address, step)
