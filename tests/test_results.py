@@ -66,6 +66,15 @@ def test_one_model_reads_large_input_where_it_is(form):
             result.predict(IN_PLACE[form](X))
 
 
+@pytest.mark.parametrize("convert", [sparse.csr_array, sparse.csc_array])
+def test_spare_sparse_storage_is_never_followed(problem, convert):
+    X, y = problem[0][:, :3], problem[1]
+    result, spare = fit(X, y, 0.1), convert(X)
+    spare.data = np.append(spare.data, np.full(50, np.nan))
+    spare.indices = np.append(spare.indices, np.full(50, 2**31 - 1, np.int32))
+    assert_allclose(result.predict(spare), result.predict(X))
+
+
 def test_predict_matches_columns_by_name(problem):
     X, y = named(problem[0]), problem[1]
     for result in (fit(X, y, 0.1), fit_path(X, y, 3)):

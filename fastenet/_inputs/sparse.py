@@ -23,8 +23,9 @@ def _is_well_formed(X: Any) -> bool:
     return (
         starts.shape == (lines + 1,)
         and starts[0] == 0
-        and _within(starts, min(len(X.indices), len(X.data)) + 1)
-        and bool(np.all(starts[1:] >= starts[:-1]))
+        and starts.dtype.kind in "iu"
+        and starts[-1] <= min(len(X.indices), len(X.data))
+        and not np.count_nonzero(starts[1:] < starts[:-1])
         and _within(X.indices[: starts[-1]], length)
     )
 

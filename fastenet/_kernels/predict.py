@@ -72,21 +72,20 @@ def predict_by_columns(X: Dense, coef: Array, intercept: float, out: Array, star
 
 @entry
 def predict_sparse_rows(X: Sparse, coef: Array, intercept: float, out: Array, start: int, stop: int) -> bool:
-    """The same for compressed rows. Products come first and their sums after, since a short row's loop mispredicts."""
-    terms, made, end = zeros(1, _BAND + LINE), 0, 0  # they are those of the entries made..end
+    """The same for compressed rows. A loop over a short row would mispredict, so it is summed as one register."""
+    looked_up, made, end = zeros(1, _BAND + LINE), 0, -1  # the coefficients of the entries made..end
+    last, stored = item(X.starts, start), item(X.starts, stop)  # entries past the last row are unchecked
     for i in range(start, stop):
-        first, last = item(X.starts, i), item(X.starts, i + 1)
-        if last - first > 2 * LINE:
+        first, last = last, item(X.starts, i + 1)
+        if last - first > LANES or first + LANES > stored:
             out[i] = intercept + row_dot(X, i, coef, 0)
             continue
-        if last > end or end == 0:
-            made, end = first, smaller(first + _BAND - LINE, len(X.values))
+        if last > end:
+            made, end = first, smaller(first + _BAND, stored)
             for e in range(end - made):
-                terms[0, e] = item(X.values, made + e) * item(coef, (0, item(X.indices, made + e)))
-        total = splat(0.0)
-        for e in range(0, 2 * LINE, LANES):
-            total += first_lanes(load(terms, (0, first - made + e)), last - first - e)
-        out[i] = intercept + lane_sum(total)
+                looked_up[0, e] = item(coef, (0, item(X.indices, made + e)))
+        terms = load(X.values, first) * load(looked_up, (0, first - made))
+        out[np.uint64(i)] = intercept + lane_sum(first_lanes(terms, last - first))
     return _flat_is_finite(out, start, stop)
 
 
@@ -99,7 +98,7 @@ def predict_sparse_columns(X: Sparse, coef: Array, intercept: float, out: Array)
         w = coef[0, j]
         for e in range(item(X.starts, j), item(X.starts, j + 1) if w else 0):
             out[item(X.indices, e)] += w * item(X.values, e)
-    return _flat_is_finite(X.values, 0, len(X.values))
+    return _flat_is_finite(X.values, 0, item(X.starts, X.columns))
 
 
 @entry
