@@ -220,6 +220,11 @@ def test_a_slice_of_the_stress_run(first_seed):
         run_case(seed)
 
 
+@pytest.mark.parametrize("seed", [24457, 25721])  # a faint null direction, and a constant column at a huge bound
+def test_hard_cases_of_the_second_attempt(seed):
+    run_case(seed)
+
+
 def test_the_judge_rejects_a_slightly_wrong_model(problem):
     result = fit(*problem, 0.1)
     with pytest.raises(AssertionError, match="no bound"):

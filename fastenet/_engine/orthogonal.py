@@ -65,7 +65,8 @@ def _solve(
     Returns w, that minimum, the relative gap, and whether the optimality conditions were met.
     """
     norms = np.linalg.norm(A, axis=0)
-    norms[norms == 0] = 1.0
+    is_empty = norms == 0
+    norms[is_empty] = 1.0
     A, l1, w = A / norms, l1 / norms, start.copy()  # w stays in the user's units, so that bounds are met exactly
     signs = np.sign(w)
     face = (lower < w) & (w < upper) & ((w != 0) | (l1 == 0))
@@ -77,8 +78,10 @@ def _solve(
         U, values, Vt = U[:, kept], values[kept], Vt[kept]
         rest, slope = b - A[:, ~face] @ (w * norms)[~face], (l1 * signs)[face]
         shrinkage, unseen = Vt @ slope / values, slope - Vt.T @ (Vt @ slope)
+        unseen -= Vt.T @ (Vt @ unseen)  # once more, since a long step along it must leave the fit alone
         best = Vt.T @ ((U.T @ rest - shrinkage) / values) / norms[face]
-        if np.linalg.norm(unseen) > 1e-8 * np.linalg.norm(slope):  # the penalty falls where the fit does not change
+        noise = min(1e-8, 10 * cutoff * values.max(initial=0) / values.min(initial=np.inf))  # in `unseen`, relative
+        if np.linalg.norm(unseen) > noise * np.linalg.norm(slope):  # the penalty falls where the fit does not change
             step, longest = -unseen / norms[face], np.inf
         else:
             step, longest = best - w[face], 1.0
@@ -111,6 +114,6 @@ def _solve(
 
     residual = np.linalg.norm(b - A @ (w * norms))
     objective = residual**2 / 2 + l1 @ np.abs(w * norms)
-    blur = 4 * _EPS * (np.linalg.norm(b) + np.abs(w * norms).sum())  # of the residual
+    blur = 4 * _EPS * (np.linalg.norm(b) + np.abs(w * norms)[~is_empty].sum())  # of the residual
     uncertain = gain + blur * (residual + blur) + 1e-8 * l1 @ np.abs(w * norms)
-    return w, objective, uncertain / max(objective, uncertain, 1e-300), bool(gain < np.inf)
+    return w, objective, min(uncertain / max(objective, 1e-300), 1.0), bool(gain < np.inf)
