@@ -220,8 +220,9 @@ def test_a_slice_of_the_stress_run(first_seed):
         run_case(seed)
 
 
-@pytest.mark.parametrize("seed", [24457, 25721])  # a faint null direction, and a constant column at a huge bound
+@pytest.mark.parametrize("seed", [24457, 25721, 44524])
 def test_hard_cases_of_the_second_attempt(seed):
+    """A faint null direction, a constant column at a huge bound, and a grid above collinear unpenalised columns."""
     run_case(seed)
 
 

@@ -61,5 +61,5 @@ class DirectSolver:
 
         seconds = alphas.size * gram_solve_seconds(self.features, self.features)
         if max(job.map(solve_span, job.ranges(len(rows), seconds, 8))) == UNRESOLVED and self.sample:
-            resolve(self.sample(), first_target, rows, l1_ratio, self.options, job)
+            resolve(self.sample(), first_target, rows, l1_ratio, self.options, job, relative)
         return Models.from_rows(rows)

@@ -16,27 +16,43 @@ from .sample import Sample, moments_of
 
 _MAX_COLUMNS = 4000
 _SMALL_GAIN = 1e-14  # of the objective
+_RISES = 1 + 2.0 ** np.minimum(np.arange(-12, 40), 0)  # so a raised grid is at most twice too high
 _EPS = np.finfo(np.float64).eps
 
 
-def resolve(sample: Sample, first_target: int, rows: Array, l1_ratio: float, options: Options, job: Job) -> None:
-    """Solve again those of `rows` (target, alpha) whose status is UNRESOLVED."""
+def resolve(
+    sample: Sample, first_target: int, rows: Array, l1_ratio: float, options: Options, job: Job, relative: bool = False
+) -> None:
+    """Solve again those of `rows` (target, alpha) whose status is UNRESOLVED. A `relative` grid may be raised."""
     features = sample.data.features
     if features > _MAX_COLUMNS or not fits_in_memory(80.0 * features * features):
         return
     summary = moments_of(sample, job.share(job.threads))
     means = summary[: features + sample.data.targets, MEAN] * options.intercept
     R = _triangular_factor(sample, means, options.intercept, job)
-    for t, a in np.argwhere(rows[..., STATUS] == UNRESOLVED):
-        model, target = rows[t, a], first_target + t
+    cutoff = _EPS * max(min(sample.size, 1000), features)
+
+    def solve_again(model: Array, target: int) -> bool:
+        """Returns whether a penalised coefficient has left the point that is nearest to 0."""
         l1, l2, lower, upper = penalty_terms(summary, target, l1_ratio, options)
         ridge = np.diag(np.sqrt(model[ALPHA] * l2))[model[ALPHA] * l2 > 0]  # as more rows
         A, b = np.vstack([R[:, :features], ridge]), np.append(R[:, features + target], np.zeros(len(ridge)))
-        cutoff = _EPS * max(min(sample.size, 1000), features)
         coef, objective, gap, solved = _solve(A, b, model[ALPHA] * l1, lower, upper, model[:features], cutoff, job)
         model[:features], model[OBJECTIVE], model[GAP] = coef, objective / summary[WEIGHT, HEADER], gap
         model[STATUS] = CONVERGED if solved else UNRESOLVED
         model[INTERCEPT] = means[features + target] - means[:features] @ coef
+        return bool(np.any((l1 > 0) & (coef != np.clip(0.0, lower, upper))))
+
+    for target, path in enumerate(rows, first_target):
+        # The top of the grid came from a model of the unpenalised features that X'X could not resolve either.
+        rises = _RISES if relative and path[0, STATUS] == UNRESOLVED else ()
+        for rise in rises:
+            if not solve_again(path[0], target):
+                break
+            path[:, ALPHA] *= rise
+            path[:, STATUS] = UNRESOLVED
+        for a in np.flatnonzero(path[:, STATUS] == UNRESOLVED):
+            solve_again(path[a], target)
 
 
 def _triangular_factor(sample: Sample, means: Array, intercept: bool, job: Job) -> Array:

@@ -53,7 +53,7 @@ class WorkingSetSolver:
                 )
             if np.any(models.extras[:, STATUS] == UNRESOLVED):
                 rows = np.hstack([dense(models.coef), models.extras])[None]
-                resolve(self.sample, target, rows, l1_ratio, self.options, inner)
+                resolve(self.sample, target, rows, l1_ratio, self.options, inner, relative)
                 return Models.from_rows(rows)
             return models
 
