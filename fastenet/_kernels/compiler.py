@@ -29,7 +29,8 @@ class _SelfContained(codegen.JITCodeLibrary):
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr and "fastenet" in function.name:
                 function.linkage = Linkage.internal
-        super()._optimize_final_module()
+        passes, builder = self._codegen._module_pass_manager(opt=2)  # level 3 compiles for longer, and gains nothing
+        passes.run(self._final_module, builder)
 
 
 class _EntryCompiler(compiler.Compiler):
