@@ -8,7 +8,7 @@ from .access import item, load, store, transpose
 from .compiler import allocator, inline, kernel
 from .moments import MEAN
 from .simd import LANES, any_lane, first_lanes, lane_sum, root, smaller, splat
-from .storage import AHEAD, ANY_FORM, PLAIN_DOUBLE, PLAIN_SINGLE, Dense, fetch, stage_rows
+from .storage import AHEAD, PLAIN_DOUBLE, PLAIN_SINGLE, STAGED, Dense, fetch, stage_block, stage_rows
 from .vectors import (
     LINE,
     WORD,
@@ -30,6 +30,7 @@ class Block(NamedTuple):
     values: Array
     ids: Array
     weights: Array  # and their roots
+    band: Array  # scratch for a few columns
     filled: Array  # for each LINE columns, two words with a bit for each row that is not all 0 there
     columns: Array  # scratch for the entries of a sparse row
 
@@ -40,6 +41,7 @@ def new_block(variables: int) -> Block:
         zeros(BLOCK_ROWS + 3, odd_lines(variables + LINE)),
         np.empty(BLOCK_ROWS + AHEAD + _GROUP, np.int64),
         zeros(2, BLOCK_ROWS),
+        zeros(LANES, BLOCK_ROWS),
         np.empty((variables // LINE + 2, 2), np.int64),
         np.empty(variables, np.int64),
     )
@@ -76,7 +78,7 @@ def name_rows(block: Block, order: Array, weights: Array, start: int, stop: int)
 @inline
 def _read_register(X: Any, block: Block, rows: Any, t: int, j: int, offset: int, shift: Any, form: int) -> Any:
     i, coming, scale = rows
-    value = first_lanes(scale * (fetch(X, i, coming, j, block.values, t, form) - shift), X.columns - j)
+    value = first_lanes(scale * (fetch(X, i, coming, j, block.values, (t, offset + j), form) - shift), X.columns - j)
     store(block.values, (t, offset + j), value)
     return value
 
@@ -89,7 +91,7 @@ def _row(block: Block, t: int, ahead: int) -> Any:
 
 @inline
 def _read_four(X: Any, block: Block, t: int, offset: int, marking: bool, form: int) -> None:
-    values, ahead = block.values, AHEAD if X.columns < 64 or form == ANY_FORM else LINE
+    values, ahead = block.values, AHEAD if X.columns < 64 else LINE
     r0, r1 = _row(block, t, ahead), _row(block, t + 1, ahead)
     r2, r3 = _row(block, t + 2, ahead), _row(block, t + 3, ahead)
     for j in range(0, X.columns, LANES):
@@ -107,16 +109,21 @@ def _read_four(X: Any, block: Block, t: int, offset: int, marking: bool, form: i
 
 
 @kernel
+def _stage(X: Any, block: Block, count: int, offset: int) -> None:
+    stage_block(X, block.ids, count, block.band, block.values, offset)
+
+
+@kernel
 def _read_columns(X: Any, block: Block, count: int, offset: int, marking: bool) -> None:
     for t in range(0, count, _GROUP):
-        form = stage_rows(X, block.ids, t, t + _GROUP, block.values)
+        form = stage_rows(X, block.ids, t, t + _GROUP, block.values, offset)
         # Each constant gives its own loop.
         if form == PLAIN_DOUBLE:
             _read_four(X, block, t, offset, marking, PLAIN_DOUBLE)
         elif form == PLAIN_SINGLE:
             _read_four(X, block, t, offset, marking, PLAIN_SINGLE)
         else:
-            _read_four(X, block, t, offset, marking, ANY_FORM)
+            _read_four(X, block, t, offset, marking, STAGED)
 
 
 @kernel
@@ -136,7 +143,9 @@ def read_block(X: Any, Y: Dense, block: Block, count: int, marking: bool) -> flo
         is_marked = marking and band < X.columns // LINE
         block.filled[band, 0] = 0 if is_marked else low_bits(count)
         block.filled[band, 1] = 0 if is_marked else low_bits(count - WORD)
+    _stage(X, block, count, 0)
     _read_columns(X, block, count, 0, marking)
+    _stage(Y, block, count, X.columns)
     _read_columns(Y, block, count, X.columns, False)
     return lane_sum(weight)
 

@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from .access import item, load, load_strided, load_up_to, place_of, prefetch, prefetch_at
+from .access import item, load, load_strided, load_up_to, place_of, prefetch, prefetch_at, store, transpose
 from .compiler import by_type, inline
-from .simd import LANES, lane_sum, larger, splat
+from .simd import LANES, lane_sum, larger, smaller, splat
 from .vectors import Array, clear_row, padded
 
-# Forms of rows. A plain one can be read in whole registers.
-PLAIN_DOUBLE, PLAIN_SINGLE, ANY_FORM = range(3)
+# Forms of rows. A plain one is read from X in whole registers, and a staged one is copied to the block first.
+PLAIN_DOUBLE, PLAIN_SINGLE, STAGED = range(3)
 AHEAD = 32  # rows that are asked for before they are needed
 
 
@@ -43,47 +43,76 @@ def element(X: Dense, i: int, j: int) -> float:
 
 
 @inline
-def _fetch_flat(flat: Array, X: Dense, i: int, coming: int, j: int, plain: bool) -> Any:
-    if plain:
-        prefetch(flat, coming * X.row_step + j + LANES - 1)
-        return load(flat, i * X.row_step + j)
-    prefetch(flat, coming * X.row_step + (j + i % LANES) * X.column_step)  # LANES rows cover a register's columns
-    return load_strided(flat, i * X.row_step + j * X.column_step, X.column_step, X.columns - j)
+def _fetch_plain(flat: Array, X: Dense, i: int, coming: int, j: int) -> Any:
+    prefetch(flat, coming * X.row_step + j + LANES - 1)
+    return load(flat, i * X.row_step + j)
 
 
-def _fetch_dense(X: Dense, i: int, coming: int, j: int, block: Array, t: int, form: int) -> Any:
-    if form == PLAIN_DOUBLE or (form == ANY_FORM and len(X.double)):
-        return _fetch_flat(X.double, X, i, coming, j, form != ANY_FORM)
-    return _fetch_flat(X.single, X, i, coming, j, form != ANY_FORM)
+def _fetch_dense(X: Dense, i: int, coming: int, j: int, block: Array, place: Any, form: int) -> Any:
+    if form == STAGED:
+        return load(block, place)
+    return _fetch_plain(X.double, X, i, coming, j) if form == PLAIN_DOUBLE else _fetch_plain(X.single, X, i, coming, j)
 
 
-def _fetch_sparse(X: Sparse, i: int, coming: int, j: int, block: Array, t: int, form: int) -> Any:
-    return load(block, (t, j))
+def _fetch_sparse(X: Sparse, i: int, coming: int, j: int, block: Array, place: Any, form: int) -> Any:
+    return load(block, place)
 
 
-# A register of X[i, j:], which is to be block[t]. Lanes past the last column may hold anything.
+# A register of X[i, j:], which belongs at block[place]. Lanes past the last column may hold anything.
 fetch = by_type("fetch", {Dense: _fetch_dense, Sparse: _fetch_sparse})
 
 
-def _stage_dense(X: Dense, ids: Array, first: int, stop: int, block: Array) -> int:
+def _stage_columns(X: Dense, ids: Array, count: int, band: Array, block: Array, offset: int) -> None:
+    if X.column_step == 1:
+        return
+    is_run = True
+    for t in range(count):
+        is_run &= item(ids, t) == item(ids, 0) + t
+    for j in range(0, X.columns, LANES):
+        for k in range(smaller(LANES, X.columns - j)):
+            for t in range(0, count if is_run else 0, LANES):
+                position, left = (j + k) * X.column_step + item(ids, t), count - t
+                prefetch_at(memory_of_rows(X, position + count, 1)[0])
+                values = load_up_to(X.double, position, left) if len(X.double) else load_up_to(X.single, position, left)
+                store(band, (k, t), values)
+            for t in range(0 if is_run else count):
+                band[k, t] = element(X, item(ids, t), j + k)
+        for t in range(0, count, LANES):
+            transpose(band, 0, t, block, offset + j)
+
+
+def _stage_nothing(X: Sparse, ids: Array, count: int, band: Array, block: Array, offset: int) -> None:
+    pass
+
+
+# For X in F order, block[:count, offset:] = X[ids[:count]], by way of a `band` of LANES rows.
+stage_block = by_type("stage_block", {Dense: _stage_columns, Sparse: _stage_nothing})
+
+
+def _stage_dense(X: Dense, ids: Array, first: int, stop: int, block: Array, offset: int) -> int:
+    if X.column_step != 1:
+        return STAGED
     last = 0
     for t in range(first, stop):
         last = larger(last, item(ids, t))
         prefetch_at(memory_of_rows(X, item(ids, t + AHEAD), 1)[0])
-    if X.column_step != 1 or last * X.row_step + padded(X.columns) > len(X.double) + len(X.single):
-        return ANY_FORM
-    return PLAIN_DOUBLE if len(X.double) else PLAIN_SINGLE
+    if last * X.row_step + padded(X.columns) <= len(X.double) + len(X.single):
+        return PLAIN_DOUBLE if len(X.double) else PLAIN_SINGLE
+    for t in range(first, stop):  # whole registers would run off the end
+        for j in range(X.columns):
+            block[t, offset + j] = element(X, item(ids, t), j)
+    return STAGED
 
 
-def _stage_sparse(X: Sparse, ids: Array, first: int, stop: int, block: Array) -> int:
+def _stage_sparse(X: Sparse, ids: Array, first: int, stop: int, block: Array, offset: int) -> int:
     for t in range(first, stop):
         clear_row(block, t)
         for e in range(X.starts[ids[t]], X.starts[ids[t] + 1]):
-            block[t, X.indices[e]] = X.values[e]
-    return ANY_FORM
+            block[t, offset + X.indices[e]] = X.values[e]
+    return STAGED
 
 
-# Make the rows ids[first:stop] ready for `fetch`, and return their form. Sparse X is by rows.
+# After `stage_block`, make the rows ids[first:stop] ready for `fetch`, and return their form. Sparse X is by rows.
 stage_rows = by_type("stage_rows", {Dense: _stage_dense, Sparse: _stage_sparse})
 
 
