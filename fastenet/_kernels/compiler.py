@@ -29,7 +29,7 @@ class _SelfContained(codegen.JITCodeLibrary):
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr and "fastenet" in function.name:
                 function.linkage = Linkage.internal
-        passes, builder = self._codegen._module_pass_manager(opt=2)  # level 3 compiles for longer, and gains nothing
+        passes, builder = self._codegen._module_pass_manager()  # without the cheap pass that Numba runs first
         passes.run(self._final_module, builder)
 
 
