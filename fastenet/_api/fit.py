@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.direct import NONE_KEPT, DirectSolver, variances_of
+from .._engine.direct import DirectSolver, variances_of
 from .._engine.models import Models
 from .._engine.moments import Moments
 from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds
@@ -13,6 +13,7 @@ from .._engine.solvers import Solver, prepare, solve_in_any_order
 from .._inputs.data import IN_ORDER, Data, as_dense
 from .._inputs.numbers import library_of, read_real
 from .._inputs.options import (
+    ABSENT,
     DEFAULT_MAX_ITER,
     DEFAULT_TOL,
     read_alpha,
@@ -81,7 +82,7 @@ def _fit_tiny(data: Data, alpha: float, l1_ratio: float, options: Options) -> Fi
     complete(moments, options.intercept)
     rows = np.empty((1, 1, p + EXTRAS))
     rows[0, 0, ALPHA] = alpha
-    if _solve_gram(Gram(moments), 0, l1_ratio, options, rows, 0, 0, False, NONE_KEPT, UNWATCHED):
+    if _solve_gram(Gram(moments), 0, l1_ratio, options, rows, 0, 0, False, ABSENT, UNWATCHED):
         return None
     result = FitResult()
     result.intercept, result.objective, result.gap, iterations, _ = rows[0, 0, ALPHA + 1 :].tolist()

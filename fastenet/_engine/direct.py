@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from .._inputs.options import ABSENT
 from .._kernels.moments import HEADER, SQUARES, WEIGHT, complete
 from .._kernels.row_sets import load_design
 from .._kernels.solver.designs import Gram
@@ -20,7 +19,6 @@ from .sample import Sample, blank_columns
 
 # The rows, for models that need a second attempt. Most never do, so they are listed only when called for.
 Source = Callable[[], Sample] | None
-NONE_KEPT = np.empty((0, 0))
 
 
 def variances_of(summary: Array, features: int) -> Array:
@@ -56,7 +54,7 @@ class DirectSolver:
         def solve_span(span: tuple[int, int]) -> int:
             return solve_targets(
                 self.design, first_target + span[0], l1_ratio, self.options,
-                rows[span[0] : span[1]], 0, int(start is not None), relative, NONE_KEPT, job.control,
+                rows[span[0] : span[1]], 0, int(start is not None), relative, ABSENT, job.control,
             )  # fmt: skip
 
         seconds = alphas.size * gram_solve_seconds(self.features, self.features)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.data import Data
+from .._inputs.options import ABSENT
 from .._kernels.control import MODELS_FITTED
 from .._kernels.gather import cross_products, gather_dense, gather_sparse, residuals, scatter_products
 from .._kernels.moments import HEADER, MEAN_REST, SQUARES
@@ -15,7 +16,6 @@ from .._kernels.solver.penalty import Options
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .._runtime.limits import require_memory
-from .direct import NONE_KEPT
 from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE
 from .sample import aligned_array, blank_moments, blank_summary
 from .survey import Survey
@@ -51,14 +51,13 @@ class Subproblem:
     def __init__(self, survey: Survey, target: int, l1_ratio: float, options: Options) -> None:
         self.survey, self.target, self.l1_ratio, self.options = survey, target, l1_ratio, options
         self.features = np.empty(0, np.int64)
-        self.y = survey.target(target)
         data, n = survey.data, len(survey.rows)
         self.usual_size = _usual_size(data, n)
         self._copies = aligned_array((0, padded_size(n)))
         self._values, self._rows, self._offsets = np.empty(0), np.empty(0, np.uint32), np.empty(0)
-        self._starts, self._kept = np.zeros(1, np.int64), NONE_KEPT
+        self._starts, self._kept = np.zeros(1, np.int64), ABSENT
         self.target_state = aligned_array((1, padded_size(n + (not data.is_dense))))
-        self.target_state[0, :n] = self.y
+        self.target_state[0, :n] = survey.target(target)
         self.columns: Any = None  # a design whose state is the residual
         self.design: Any = None
 
@@ -69,7 +68,7 @@ class Subproblem:
         self.features = _lengthened(self.features, len(self.features), count)
         self.features[slots] = newcomers
 
-        survey, n = self.survey, len(self.y)
+        survey, n = self.survey, len(self.survey.rows)
         summary = blank_summary(count, 1, survey.weight, -HEADER)
         variables = np.append(self.features, survey.data.features + self.target)
         summary[:-1, SQUARES:] = survey.summary.take(variables, axis=0)[:, SQUARES:]
@@ -87,8 +86,8 @@ class Subproblem:
         survey, count = self.survey, len(self.features)
         if count >= len(self._copies):
             size = 3 * count // 2
-            if _is_square(survey.data, len(self.y)) and count <= self.usual_size:  # growing would read X again
-                size = min(self.usual_size, max(2 * count, _REUSED_MEMORY // (8 * len(self.y))))
+            if _is_square(survey.data, len(survey.rows)) and count <= self.usual_size:  # growing would read X again
+                size = min(self.usual_size, max(2 * count, _REUSED_MEMORY // (8 * len(survey.rows))))
             shape = min(size, survey.data.features) + 1, self._copies.shape[1]
             require_memory(8.0 * math.prod(shape), f"A working set of {count:,} columns")
             if self._copies.nbytes > SMALL_WORKSPACE / 4:  # reading the old columns again spares holding two copies
@@ -101,9 +100,8 @@ class Subproblem:
             some = slice(*span)
             gather_dense(X, survey.rows, survey.roots, newcomers[some], shifts[some], self._copies, slots[some])
 
-        job.map(gather, job.ranges(len(newcomers), 2 * len(newcomers) * len(self.y) / SPARSE_RATE))
-        self._copies[count] = 0.0
-        self._copies[count, : len(self.y)] = self.y
+        job.map(gather, job.ranges(len(newcomers), 2 * len(newcomers) * len(survey.rows) / SPARSE_RATE))
+        self._copies[count] = self.target_state[0]
         return self._copies[: count + 1]
 
     def _gram(self, changed: Array, job: Job) -> Gram:
@@ -131,7 +129,7 @@ class Subproblem:
         X: Any = survey.data.by_columns
         used, means = self._starts[-1], survey.shifts[newcomers]
         shifts = means * survey.nearly_full[newcomers]
-        size = used + np.where(shifts != 0, len(self.y), X.starts[newcomers + 1] - X.starts[newcomers]).sum()
+        size = used + np.where(shifts != 0, len(survey.rows), X.starts[newcomers + 1] - X.starts[newcomers]).sum()
         if size > len(self._values):
             self._values, self._rows = (_lengthened(old, used, 2 * size) for old in (self._values, self._rows))
         self._starts = _lengthened(self._starts, len(self._starts), len(self.features) + 1)
@@ -155,7 +153,7 @@ class Subproblem:
         )
         if rough:
             options = options._replace(tol=max(options.tol, _ROUGH), aim=max(options.aim, _ROUGH))
-        earlier, self._kept = self._kept, NONE_KEPT
+        earlier, self._kept = self._kept, ABSENT
         if self.design is self.columns and len(rows) <= _MOST_KEPT:
             self._kept = aligned_array((len(rows), self.target_state.shape[1] + LINE), np.empty)
             self._kept[:, -1] = np.inf
