@@ -14,7 +14,6 @@ import pandas as pd
 from scipy import sparse
 
 import fastenet
-from fastenet._engine import routes
 
 from .judge import Judge, assert_optimal
 
@@ -28,30 +27,52 @@ FORMS = {
     "csc": sparse.csc_matrix,
 }
 LARGE_SEEDS = 10**6  # from here on, supports can outgrow the Cholesky factor
-ROUTES = ("chosen", "moments", "columns", "working set", "outgrown", "sketched")
 
 
 def _can_be_sketched(sample, alphas):
     return sample.data.is_dense and sample.data.X.itemsize == 8
 
 
+# Each way's route, and the limits of the engine to lift for it.
+ROUTES = {
+    "chosen": (None, {}),
+    "moments": ("moments", {}),
+    "columns": ("columns", {}),
+    "working set": ("working set", {}),
+    "streamed": (
+        "working set",
+        {"dense_set._usual_size": lambda *_: 2, "dense_set._PIECE": 24, "search.has_outgrown": lambda *_: False},
+    ),
+    "outgrown": ("working set", {"dense_set._usual_size": lambda *_: 2, "search.has_outgrown": lambda *_: True}),
+    "sketched": ("working set", {"search.is_worth_sketching": _can_be_sketched}),
+    "bundled": (
+        "moments",
+        {"direct.FEWEST_FEATURES": 0, "bundles.FEWEST_FEATURES": 0, "bundles._FEWEST_SELECTED": 1},
+    ),
+    "strip": (
+        "moments",
+        {
+            "strip._suits_a_strip": lambda data, l1_ratio: data.is_dense and data.rows >= 12,
+            "strip._pilot_rows": lambda data: np.arange(0, data.rows, 2),
+            "strip.moments_seconds": lambda *_: np.inf,
+        },
+    ),
+}
+
+
 @contextlib.contextmanager
-def forced(route):
+def forced(way):
     """Send small problems down a route that only large ones would take."""
+    route, lifted = ROUTES[way]
 
     def costs(rows, columns, alphas=1, targets=1, nonzeros=None, folds=0):
-        is_direct = route == "moments" or (route == "columns" and nonzeros is None)
-        return {route if is_direct else "working set": 1e-3}
+        return {"working set" if route == "columns" and nonzeros is not None else route: 1e-3}
 
     with contextlib.ExitStack() as stack:
-        if route != "chosen":
-            stack.enter_context(mock.patch.object(routes, "route_costs", costs))
+        if route:
             stack.enter_context(mock.patch("fastenet._api.fit._TINY", 0))
-            stack.enter_context(mock.patch("fastenet._engine.search._FEWEST_CANDIDATES", 3))
-        if route == "outgrown":
-            stack.enter_context(mock.patch("fastenet._engine.subproblem._usual_size", lambda *_: 2))
-        if route == "sketched":
-            stack.enter_context(mock.patch("fastenet._engine.search.is_worth_sketching", _can_be_sketched))
+            for name, value in {"routes.route_costs": costs, "search._FEWEST_CANDIDATES": 3, **lifted}.items():
+                stack.enter_context(mock.patch(f"fastenet._engine.{name}", value))
         yield
 
 
@@ -99,7 +120,7 @@ def run_case(seed):
     n, p = int(rng.choice([1, 2, 5, 12, 30, 80, 300])), int(rng.choice([1, 2, 3, 8, 17, 40, 150]))
     if seed >= LARGE_SEEDS:
         n, p = int(rng.choice([30, 200, 1500])), int(rng.choice([450, 1300]))
-    form, route = rng.choice(list(FORMS)), rng.choice(ROUTES)
+    form, route = rng.choice(list(FORMS)), rng.choice(list(ROUTES))
     X = random_matrix(rng, n, p)
     X = X.astype(np.float32).astype(float) if form == "float32" else X
     scale = rng.choice([1, 1, 1e-8, 1e8])

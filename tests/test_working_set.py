@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from fastenet import fit_cv, fit_path
+from fastenet import Moments, fit, fit_cv, fit_path
+from fastenet._engine.dense_set import DenseSet
 from fastenet._engine.sketch import Sketch
 from fastenet._inputs.data import Data
 from fastenet._runtime.job import Job
@@ -61,3 +62,14 @@ def test_states_carried_along_a_long_path_stay_true(route, convert, tol):
     best = fit_path(X, y, result.alphas, 0.9, tol=0.0).objective
     assert np.all(objectives - best <= (result.gap + 1e-12) * objectives)
     assert np.all(result.gap <= max(tol, 1e-9))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_set_too_large_to_keep_is_read_in_pieces(order):
+    rng = np.random.default_rng(0)
+    X, weights = np.asarray(rng.normal(3, size=(7001, 1300)), order=order), np.arange(7001) % 50
+    y = X[:, :330].sum(axis=1)
+    with mock.patch.object(DenseSet, "_pieces", autospec=True, side_effect=DenseSet._pieces) as pieces:
+        result = fit(X, y, 0.1, 1.0, sample_weight=weights)
+    assert pieces.called
+    assert_allclose(result.coef, fit(Moments.from_data(X, y, weights), alpha=0.1, l1_ratio=1.0).coef, atol=1e-7)

@@ -7,9 +7,10 @@ import numpy as np
 from .._engine.direct import DirectSolver, variances_of
 from .._engine.models import Models
 from .._engine.moments import Moments
-from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds
+from .._engine.routes import MOMENTS, STRIP, choose_route, gram_solve_seconds
 from .._engine.sample import Sample, check_skipped_rows
 from .._engine.solvers import Solver, prepare, solve_in_any_order
+from .._engine.strip import solve_on_strip
 from .._inputs.data import IN_ORDER, Data, as_dense
 from .._inputs.numbers import library_of, read_real
 from .._inputs.options import (
@@ -59,20 +60,22 @@ def _solve(
     else:
         route, seconds = choose_route(problem, problem.rows, grid.shape[1])
 
-    def work() -> tuple[Models, dict[str, Any]]:
+    def work() -> tuple[Models, Array, str]:
         solver: Solver
         if isinstance(problem, Moments):
             solver = DirectSolver.from_moments(problem._for_solving(), problem.features, options, None)
         else:
             check_skipped_rows(problem, job)
+            may_skip_products = route == MOMENTS and grid.size == 1 and not relative
+            if may_skip_products and (found := solve_on_strip(problem, grid, l1_ratio, options, start, job)):
+                return *found, STRIP
             solver = prepare(Sample(problem, problem.weights), route, options, job)
         job.stage(MODELS_FITTED, grid.size)
-        models = solve_in_any_order(solver, 0, grid, relative, l1_ratio, start, job)
-        return models, {"route": route, "feature_variances": variances_of(solver.summary, problem.features)}
+        return solve_in_any_order(solver, 0, grid, relative, l1_ratio, start, job), solver.summary, route
 
-    models, details = job.run(work, seconds)
+    models, summary, taken = job.run(work, seconds)
     check_convergence(models.extras, options)
-    return models, details
+    return models, {"route": taken, "feature_variances": variances_of(summary, problem.features)}
 
 
 def _fit_tiny(data: Data, alpha: float, l1_ratio: float, options: Options) -> FitResult | None:

@@ -6,12 +6,15 @@ from typing import Any
 from .._inputs.options import ABSENT
 from .._kernels.moments import HEADER, SQUARES, WEIGHT, complete
 from .._kernels.row_sets import load_design
+from .._kernels.simd import LANES
 from .._kernels.solver.designs import Gram
+from .._kernels.solver.models import STATUS
 from .._kernels.solver.path import solve_targets
 from .._kernels.solver.penalty import Options
 from .._kernels.solver.solve import UNRESOLVED
 from .._kernels.vectors import Array
 from .._runtime.job import Job
+from .bundles import FEWEST_FEATURES, Bundler
 from .models import Models, blank_models
 from .orthogonal import resolve
 from .routes import gram_solve_seconds
@@ -51,10 +54,17 @@ class DirectSolver:
         """A path for each row of `alphas`, which run downwards. `start` has a row for each too."""
         rows = blank_models(alphas.shape, self.features, alphas, start)
 
-        def solve_span(span: tuple[int, int]) -> int:
+        warm, inner = int(start is not None), job.share(len(rows))
+
+        def solve_span(span: tuple[int, int]) -> float:
+            if isinstance(self.design, Gram) and self.features >= FEWEST_FEATURES and alphas.shape[1] > LANES:
+                for t in range(*span):
+                    bundler = Bundler(first_target + t, l1_ratio)
+                    bundler.solve(self.design, self.options, rows[t], 0, warm, relative, ABSENT, inner)
+                return rows[slice(*span), :, STATUS].max()
             return solve_targets(
                 self.design, first_target + span[0], l1_ratio, self.options,
-                rows[span[0] : span[1]], 0, int(start is not None), relative, ABSENT, job.control,
+                rows[span[0] : span[1]], 0, warm, relative, ABSENT, job.control,
             )  # fmt: skip
 
         seconds = alphas.size * gram_solve_seconds(self.features, self.features)

@@ -42,14 +42,11 @@ class Models(NamedTuple):
         return Models(flat[:, :-EXTRAS], flat[:, -EXTRAS:], flat)
 
     @staticmethod
-    def from_nonzero_parts(parts: list[tuple[Array, ...]], features: int, skipped: int) -> "Models":
-        """Without the first `skipped` models."""
+    def from_nonzero_parts(parts: list[tuple[Array, ...]], features: int) -> "Models":
         from scipy.sparse import csr_array
 
         values, columns, counts, extras = map(np.concatenate, zip(*parts, strict=True))
-        starts = np.append(0, np.cumsum(counts))[skipped:]
-        stored = values[starts[0] :], columns[starts[0] :], starts - starts[0]
-        return Models(csr_array(stored, (len(starts) - 1, features)), extras[skipped:])
+        return Models(csr_array((values, columns, np.append(0, np.cumsum(counts))), (len(counts), features)), extras)
 
     @staticmethod
     def join(parts: list["Models"]) -> "Models":

@@ -66,7 +66,7 @@ class Outside:
         """Set the products, from the sketch if that would wrongly let in few features. Returns the blurs."""
         if self._sketch and len(inverse_alphas) > NARROW:
             data = self.survey.data
-            by_columns = R if data.X.flags.c_contiguous else R.T[: data.rows]
+            by_columns = (R if data.X.flags.c_contiguous else R.T)[: data.rows]
             norms = np.hypot.reduce(by_columns)
             with np.errstate(over="ignore", invalid="ignore"):  # alpha may be 0
                 blur = self._usual_error * np.max(norms[: len(inverse_alphas)] * inverse_alphas)

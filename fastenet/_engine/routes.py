@@ -9,7 +9,7 @@ from typing import Any
 from .._runtime.job import WORTH_WATCHING
 from .._runtime.limits import fits_in_memory
 
-MOMENTS, COLUMNS, WORKING_SET = "moments", "columns", "working set"
+MOMENTS, COLUMNS, WORKING_SET, STRIP = "moments", "columns", "working set", "strip"
 
 MAX_MOMENT_COLUMNS = 10_000
 SMALL_WORKSPACE = 2**23  # bytes that are allowed whatever the size of X
@@ -33,8 +33,15 @@ def moments_bytes(features: int, targets: int) -> float:
 def moments_seconds(rows: float, features: int, targets: int, nonzeros: float | None) -> float:
     variables = features + targets
     dense = rows * (features * (features / 2 + targets) / PRODUCT_RATE + variables / READ_RATE / 2)
-    sparse = math.inf if nonzeros is None else (nonzeros + rows) * (nonzeros / rows / 4 + targets + 4) / SPARSE_RATE
+    scatter = min(max(features / 3400, 0.25), 1.6)  # an update of X'X is dearer the less of it stays in cache
+    sparse = (
+        math.inf if nonzeros is None else (nonzeros + rows) * (nonzeros / rows * scatter + targets + 4) / SPARSE_RATE
+    )
     return min(dense, sparse) + 1.5 * features * variables / SPARSE_RATE
+
+
+def strip_seconds(rows: int, features: int, chosen: int) -> float:
+    return rows * features * ((chosen + 1) / PRODUCT_RATE + 1 / READ_RATE / 2)
 
 
 def gram_solve_seconds(rows: float, features: int) -> float:
@@ -48,6 +55,12 @@ def _working_set_seconds(rows: int, columns: int, alphas: int, nonzeros: int | N
     support = min(rows, columns) * (1 if alphas > 1 else 0.2)  # a path ends with most of what it could have
     passes = rounds * (_ROUND + rows * (columns + 100) / READ_RATE) + 3 * rows * columns / READ_RATE
     return passes + support * support * (rows / PRODUCT_RATE + alphas * 12 / SWEEP_RATE)
+
+
+def has_outgrown(rows: int, columns: int, size: int, next_size: int) -> bool:
+    """Whether moments cost less than the rest of a dense working set: three more rounds, and half as many again."""
+    products = rows * (min(1.5 * next_size, columns) ** 2 - size**2) / 2 / PRODUCT_RATE
+    return moments_seconds(rows, columns, 1, None) < 6.5 * rows * columns / READ_RATE + products
 
 
 def route_costs(

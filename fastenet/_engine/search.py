@@ -14,6 +14,7 @@ from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .models import Models, nonzero_part
 from .outside import Outside
+from .routes import has_outgrown
 from .sketch import is_worth_sketching
 from .subproblem import Subproblem
 from .survey import Survey
@@ -22,6 +23,8 @@ from .wide_ridge import solve_wide_ridge
 _FEWEST_CANDIDATES = 100
 _SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
 _NEAR_MISS = 0.9
+_DEEPEST_URGE = 3  # of the features that a rough solve leaves out
+_GREATEST_HEIGHT = 1e9
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -35,7 +38,7 @@ class Search:
     ) -> None:
         self.survey, self.target, self.options, self.job = survey, target, options, job
         self.set = Subproblem(survey, target, l1_ratio, options)
-        self.most = self.set.usual_size if may_outgrow else np.inf
+        self.may_outgrow = may_outgrow
         l1, l2, lower, upper = penalty_terms(survey.summary, target, l1_ratio, options)
         self.movable = lower < upper
         self.movable_count = np.count_nonzero(self.movable)
@@ -66,15 +69,8 @@ class Search:
             self._begin(alphas[0], False, start)
         if self.wide_ridge is None and is_worth_sketching(self.survey.sample, len(alphas)):
             self.outside.use_sketch()
-        # From far above its alpha, a model is reached sooner in steps, which are then left out.
-        is_cold = (
-            start is None and not relative and self.wide_ridge is None and alphas[0] > 0 and self.survey.data.is_dense
-        )
-        height = self.urges.max() if is_cold else 0.0
-        lead_in = min(int(np.log2(height)) - 3, 30) if 32 < height < np.inf else 0
-        alphas = np.append(alphas[0] * 2.0 ** np.arange(lead_in, 0, -1), alphas)
-        rounds = self._rounds(alphas, not relative and self.outside.has_violators())
-        return Models.from_nonzero_parts(rounds, len(self.urges), lead_in)
+        spent = 0.0 if relative else self._approach(alphas[0])
+        return Models.from_nonzero_parts(self._rounds(alphas, spent), len(self.urges))
 
     def _begin(self, alpha: float, relative: bool, start: Array | None) -> float:
         """Choose the first set, from the start or the null model. Returns the top of an automatic grid."""
@@ -97,22 +93,32 @@ class Search:
         self.set.solve(top, 0, 0, True, self.job)
         return top[0, ALPHA]
 
-    def _rounds(self, alphas: Array, is_rough: bool) -> list[tuple[Array, ...]]:
-        """Each round solves a few alphas and checks them together. Returns the `nonzero_part` that each finishes.
+    def _approach(self, alpha: float) -> float:
+        """Grow the set by rough solves until no violator has to wait. Returns the iterations spent."""
+        spent = 0.0
+        while self.outside.has_violators() and spent < self.options.max_iter:
+            # Far below the alpha for which the set would do, a model is dense, slow to find, and no guide.
+            height = np.clip(self.urges[self.outside.members > 0].max() / _DEEPEST_URGE, 1.0, _GREATEST_HEIGHT)
+            self.rows[0, ALPHA] = alpha * height
+            self.set.solve(self.rows, 0, 1, False, self.job, rough=True)
+            spent += self.rows[0, ITERATIONS]
+            self.outside.check(self.set.states(self.rows, _FIRST, self.job), np.array([alpha]))
+            self._renew(alpha, alpha, True)
+        return spent
 
-        While the first alpha still lacks many features, its solves are rough, and cannot be accepted.
-        """
+    def _rounds(self, alphas: Array, approach: float) -> list[tuple[Array, ...]]:
+        """Each round solves a few alphas and checks them together. Returns the `nonzero_part` that each finishes."""
         self.rows[0, ALPHA] = alphas[0]
         finished, done = [], 0
         history, carried, fresh = 0, 0, BATCH - 1  # rows that are finished, rows solved before, and alphas to begin
         # For each row being worked on: its iterations so far, and whether its violators are all in the set.
-        spent, covered = np.zeros(1), np.zeros(1, bool)
+        spent, covered = np.array([approach]), np.zeros(1, bool)
         while done < len(alphas):
             is_whole = np.count_nonzero(self.movable[self.set.features]) == self.movable_count
             begun, warm = done + len(spent), len(self.rows)
-            upcoming = alphas[begun : begun + (4 * BATCH if is_whole else 0 if is_rough else fresh)]
+            upcoming = alphas[begun : begun + (4 * BATCH if is_whole else fresh)]
             self.rows = np.vstack([self.rows, self._blank(upcoming)])
-            self.set.solve(self.rows, history, warm, False, self.job, is_rough, carried)
+            self.set.solve(self.rows, history, warm, False, self.job, carried=carried)
 
             working = self.rows[history:]
             covered = np.append(covered, np.zeros(len(upcoming), bool)) & (working[:, ITERATIONS] == 0) | is_whole
@@ -122,7 +128,7 @@ class Search:
             if len(doubtful):
                 states = self.set.states(self.rows, history + doubtful, self.job)
                 violators = self.outside.check(states, working[doubtful, ALPHA])
-                covered[doubtful] = (violators == 0) & (not is_rough)
+                covered[doubtful] = violators == 0
                 exhausted = doubtful[~covered[doubtful] & (spent[doubtful] >= self.options.max_iter)]
                 working[exhausted, GAP], working[exhausted, STATUS], covered[exhausted] = 1.0, ITERATION_LIMIT, True
 
@@ -137,9 +143,7 @@ class Search:
                 # A row that was not just checked may owe part of its gap to any feature in the set.
                 may_evict = np.sum(doubtful >= passed) == len(covered) - passed
                 self._renew(working[doubtful[-1], ALPHA], alphas[: begun + len(upcoming) + fresh][-1], may_evict)
-                is_crowded = self.outside.has_violators()
-                covered[doubtful] |= not is_crowded
-                is_rough = is_crowded and done == 0 and len(covered) == 1
+                covered[doubtful] |= not self.outside.has_violators()
             spent, covered = spent[passed:], covered[passed:]
         return finished
 
@@ -161,7 +165,8 @@ class Search:
         eager = np.flatnonzero((self.urges > threshold) & ~wanted)
         room = max(_FEWEST_CANDIDATES, len(in_use), int(len(wanted) * _SHARE_OF_CANDIDATES))
         spare = self.set.usual_size - int(np.count_nonzero(wanted))
-        room = min(room, spare) if spare > room // 4 else room  # take fewer rather than cross the usual size
+        if spare > room // 4 and len(self.survey.rows) < len(wanted):
+            room = min(room, spare)  # take fewer rather than cross the usual size
         if len(eager) > room:
             eager = eager[np.argpartition(self.urges[eager], -room)[-room:]]
         wanted[eager] = True
@@ -176,7 +181,12 @@ class Search:
         inside = self.set.features
         vacant = np.flatnonzero(~wanted[inside] & (self.urges[inside] < 1) & (may_evict and self.survey.data.is_dense))
         vacant = vacant[np.argsort(self.urges[inside[vacant]])[: len(newcomers)]]
-        if len(inside) + len(newcomers) - len(vacant) > self.most:
+        size = len(inside) + len(newcomers) - len(vacant)
+        if (
+            self.may_outgrow
+            and size > self.set.usual_size
+            and has_outgrown(len(self.survey.rows), len(wanted), len(inside), size)
+        ):
             raise OutgrownError
         self.outside.members[inside[vacant]], self.outside.members[newcomers] = 1.0, 0.0
         self.set.admit(newcomers, vacant, self.job)

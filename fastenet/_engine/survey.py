@@ -9,7 +9,7 @@ import numpy as np
 from .._inputs.data import as_dense
 from .._kernels.gather import place_residuals
 from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES
-from .._kernels.scan import BATCH, NARROW, scan
+from .._kernels.scan import BAND, BATCH, NARROW, scan
 from .._kernels.storage import Dense
 from .._kernels.summarize import NEARLY_FULL
 from .._kernels.vectors import LINE, Array, padded_size
@@ -35,12 +35,13 @@ def _scan(X: Any, shifts: Array, R: Array, products: Array, job: Job) -> None:
         return
 
     def scan_rows(span: tuple[int, int]) -> Array:  # short rows are read whole, or the prefetcher loses them
-        first, part = span[0] * X.row_step, aligned_array(products.shape)
-        rows = X._replace(double=X.double[first:], single=X.single[first:], rows=span[1] - span[0])
-        scan(rows, shifts, R[span[0] :], part, 0, X.columns, job.control)
+        first, stop, part = span[0] * BAND, min(span[1] * BAND, X.rows), aligned_array(products.shape)
+        place = first * X.row_step
+        rows = X._replace(double=X.double[place:], single=X.single[place:], rows=stop - first)
+        scan(rows, shifts, R[first:], part, 0, X.columns, job.control)
         return part
 
-    products[:] = sum(job.map(scan_rows, job.ranges(X.rows, X.rows * X.columns / READ_RATE)))
+    products[:] = sum(job.map(scan_rows, job.ranges(-(-X.rows // BAND), X.rows * X.columns / READ_RATE)))
 
 
 def _room_for_residuals(X: Any, count: int) -> tuple[Array, Array]:
@@ -49,8 +50,8 @@ def _room_for_residuals(X: Any, count: int) -> tuple[Array, Array]:
     if isinstance(X, Dense) and X.column_step != 1:
         R = aligned_array((width, padded_size(X.rows)))
         return R, R[:count, : X.rows]
-    R = aligned_array((X.rows, width))
-    return R, R.T[:count]
+    R = aligned_array((X.rows + BAND, width))
+    return R, R.T[:count, : X.rows]
 
 
 def _statistics(X: Any, pivots: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, ...]:

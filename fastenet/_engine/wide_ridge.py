@@ -13,7 +13,7 @@ from .._kernels.moments import MEAN
 from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import ROUNDING
 from .._kernels.solver.solve import CONVERGED
-from .._kernels.vectors import Array
+from .._kernels.vectors import Array, padded_size
 from .._runtime.job import Job
 from .models import Models, blank_models
 from .routes import SMALL_WORKSPACE
@@ -25,14 +25,14 @@ _REFINEMENTS = 8
 def _blocks(survey: Survey, features: Array, l2: Array, job: Job) -> Iterator[tuple[Array, Array]]:
     """Some features at a time, and their columns over root l2, as rows."""
     step = max(64, SMALL_WORKSPACE // 32 // len(survey.rows))
-    matrix = np.empty((step, len(survey.rows)))
+    matrix = np.empty((step, padded_size(len(survey.rows))))
     for first in range(0, len(features), step):
         job.check()
         some = features[first : first + step]
         X, slots = survey.data.by_columns, np.arange(len(some))
         gather_dense(X, survey.rows, survey.roots, some, survey.shifts[some], matrix, slots)
         matrix[: len(some)] /= np.sqrt(l2[some, None])
-        yield some, matrix[: len(some)]
+        yield some, matrix[: len(some), : len(survey.rows)]
 
 
 def solve_wide_ridge(

@@ -5,7 +5,7 @@ import numpy as np
 from .._api.batch import fit_batch, fit_groups
 from .._api.cv import fit_cv
 from .._api.descent import elastic_net_gradient_descent
-from .._api.fit import fit
+from .._api.fit import fit, fit_path
 from .._api.resamples import fit_resamples
 from .._api.rolling import fit_rolling
 from .linking import EXAMPLE_ARGUMENTS, link
@@ -36,6 +36,10 @@ def precompile() -> None:
     fit_cv(very_wide, y, np.geomspace(1, 0.5, 32), cv=2)
     fit(very_wide, y, 10.0, 0.0).predict(np.asfortranarray(very_wide))
     fit(rng.normal(size=(1000, 1500)), rng.normal(size=1000), 1.0)
+    very_tall = rng.normal(size=(40_000, 150))
+    fit(very_tall, very_tall[:, 0].copy(), 0.5)
+    fit_path(very_tall[:2000].reshape(-1, 400), very_tall[:750, 0].copy(), 24, 0.1)
+    fit_path(sparse.csc_array(very_wide), y, 24, eps=0.5)
     for X in (tall, wide, wide.astype(np.float32), sparse.csr_array(wide)):
         elastic_net_gradient_descent(X, y, learning_rate=1e-4, max_iter=2)
     elastic_net_gradient_descent(rng.normal(size=(400, 200)), rng.normal(size=400))

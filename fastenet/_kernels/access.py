@@ -95,22 +95,44 @@ def load_up_to(_: Any, array: Any, index: Any, count: Any) -> Any:
     return register(array, index, types.intp), emit
 
 
+def _load_lanes(context: Any, builder: Any, signature: Any, flat: Any, count: Any, position_of: Any) -> Any:
+    """flat[position_of(lane)] for each lane. After `count` lanes, the last is repeated."""
+    vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES)(ir.Undefined)
+    for lane in range(LANES):
+        position = position_of(emit_smaller(builder, count.type(lane), builder.sub(count, _ONE)))
+        value = builder.load(address_of(context, builder, signature, (flat, position)))
+        vector = builder.insert_element(vector, value, INT32(lane))
+    return _widen(builder, vector)
+
+
 @intrinsic
 def load_strided(_: Any, flat: Any, index: Any, step: Any, count: Any) -> Any:
-    """flat[index], flat[index + step], and so on. After `count` items, the last is repeated."""
+    """flat[index], flat[index + step], and so on, for at most `count` items."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, last = (
-            ir.VectorType(context.get_data_type(flat.dtype), LANES)(ir.Undefined),
-            builder.sub(values[3], _ONE),
-        )
-        for lane in range(LANES):
-            position = builder.add(values[1], builder.mul(values[2], emit_smaller(builder, last.type(lane), last)))
-            value = builder.load(address_of(context, builder, signature, (values[0], position)))
-            vector = builder.insert_element(vector, value, INT32(lane))
-        return _widen(builder, vector)
+        def position_of(lane: Any) -> Any:
+            return builder.add(values[1], builder.mul(values[2], lane))
+
+        return _load_lanes(context, builder, signature, values[0], values[3], position_of)
 
     return register(flat, types.intp, types.intp, types.intp), emit
+
+
+@intrinsic
+def load_at(_: Any, flat: Any, index: Any, offsets: Any, first: Any) -> Any:
+    """flat[index + offsets[first:]]"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def position_of(lane: Any) -> Any:
+            place = values[2], builder.add(values[3], lane)
+            return builder.add(
+                values[1], builder.load(address_of(context, builder, types.void(offsets, types.intp), place))
+            )
+
+        count = builder.sub(context.make_array(offsets)(context, builder, values[2]).nitems, values[3])
+        return _load_lanes(context, builder, signature, values[0], count, position_of)
+
+    return register(flat, types.intp, offsets, types.intp), emit
 
 
 @intrinsic
@@ -175,7 +197,7 @@ def prefetch_at(_: Any, address: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
-        llvm_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(2), INT32(1))
+        llvm_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
         return context.get_dummy_value()
 
     return types.void(types.intp), emit

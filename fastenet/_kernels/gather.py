@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .access import item, load, prefetch, store, transpose
+from .access import item, load, load_strided, load_up_to, prefetch, store, transpose
 from .blocks import BLOCK_ROWS
 from .compiler import entry, inline
 from .control import stopped
@@ -15,7 +15,7 @@ from .solver.designs import sizes
 from .solver.solve import refresh_state
 from .solver.workspace import COEF, STATE, new_work
 from .storage import Dense, Sparse
-from .vectors import LINE, WORD, Array, add_products, aligned, clear_row, copy_row, low_bits, odd_lines, padded, zeros
+from .vectors import LINE, WORD, Array, add_products, aligned, copy_row, low_bits, odd_lines, padded, zeros
 
 _RUN = 384  # rows of eight residuals that stay in L1
 
@@ -24,21 +24,30 @@ _RUN = 384  # rows of eight residuals that stay in L1
 def _gather_flat(
     flat: Array, X: Dense, rows: Array, roots: Array, features: Array, shifts: Array, matrix: Array, slots: Array
 ) -> None:
-    band = LINE if X.column_step == 1 else len(rows) + 1
-    ahead = LINE if X.column_step == 1 else 16 * LINE
-    for first in range(0, len(rows), band):
+    n, is_run = len(rows), rows[-1] - rows[0] == len(rows) - 1
+    band = LANES if X.column_step == 1 else n
+    for first in range(0, n, band):
         for f in range(len(features)):
             column, slot, shift = item(features, f) * X.column_step, item(slots, f), item(shifts, f)
-            for i in range(first, smaller(first + band, len(rows))):
-                prefetch(flat, column + item(rows, smaller(i + ahead, len(rows) - 1)) * X.row_step)
-                matrix[slot, i] = (item(flat, column + item(rows, i) * X.row_step) - shift) * item(roots, i)
+            for i in range(first, first + band, LANES):
+                if X.column_step == 1:
+                    for t in range(i + LINE, i + LINE + LANES):
+                        prefetch(flat, column + (rows[0] + t if is_run else item(rows, smaller(t, n - 1))) * X.row_step)
+                else:
+                    prefetch(flat, column + item(rows, i) + 16 * LINE)
+                if is_run:
+                    values = load_strided(flat, column + item(rows, i) * X.row_step, X.row_step, n - i)
+                    store(matrix, (slot, i), (values - shift) * load_up_to(roots, i, n - i))
+                    continue
+                for t in range(i, smaller(i + LANES, n)):
+                    matrix[slot, t] = (item(flat, column + item(rows, t) * X.row_step) - shift) * item(roots, t)
 
 
 @entry
 def gather_dense(
     X: Dense, rows: Array, roots: Array, features: Array, shifts: Array, matrix: Array, slots: Array
 ) -> None:
-    """matrix[slots] = (roots * (X[rows][:, features] - shifts))', then zeros."""
+    """matrix[slots] = (roots * (X[rows][:, features] - shifts))', then zeros. `rows` rise, and `matrix` is padded."""
     if len(X.double):
         _gather_flat(X.double, X, rows, roots, features, shifts, matrix, slots)
     else:
@@ -77,12 +86,12 @@ def gather_sparse(
 
 
 @entry
-def cross_products(matrix: Array, slots: Array, old: int, start: int, stop: int, control: Array) -> Array:
-    """products[a, b] = matrix[slots[a], start:stop] . matrix[slots[b], start:stop], for old <= a and b <= a."""
-    count, width = len(slots), odd_lines(len(slots) + LINE)
-    products, block, band = aligned(count, width), aligned(BLOCK_ROWS, width), zeros(LINE, BLOCK_ROWS)
-    for a in range(old, count):
-        clear_row(products, a)
+def add_cross_products(
+    matrix: Array, slots: Array, old: int, start: int, stop: int, products: Array, control: Array
+) -> None:
+    """products[a - old, b] += matrix[slots[a], start:stop] . matrix[slots[b], start:stop], for old <= a and b <= a."""
+    count = len(slots)
+    block, band = aligned(BLOCK_ROWS, odd_lines(count + LINE)), zeros(LINE, BLOCK_ROWS)
     for first in range(start, stop, BLOCK_ROWS):
         rows = smaller(BLOCK_ROWS, stop - first)
         if stopped(control):
@@ -100,8 +109,7 @@ def cross_products(matrix: Array, slots: Array, old: int, start: int, stop: int,
         for panel in range(0, count, PANEL):
             for a in range(old, count, LINE):
                 last = smaller(smaller(a + LINE, count), panel + PANEL)
-                add_products(block, 0, chosen, 1.0, products, a, count - a, panel, last)
-    return products[old:]
+                add_products(block, 0, chosen, 1.0, products, a, count - a, panel, last, a - old)
 
 
 @entry

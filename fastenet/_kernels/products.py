@@ -34,7 +34,7 @@ from .vectors import (
 )
 
 # Centring after multiplying is safe while (mean - shift)^2 is at most this many variances.
-_FAR_OFF = 9.0
+FAR_OFF = 9.0
 PANEL = 384  # columns of a block that stay in L2
 _MARKED_COLUMNS = 32  # from which looking for zeros can pay
 _ATTEMPTS = 4
@@ -58,7 +58,7 @@ def multiply_block(
                 if low | high:
                     last = smaller(b + 2 * LINE, stop)
                     address = add_products_and_prefetch(
-                        block.values, 0, (low, high), 1.0, cross, a, variables - a, b, last, address, step
+                        block.values, 0, (low, high), 1.0, cross, a, variables - a, b, last, a, address, step
                     )
     return address
 
@@ -107,7 +107,7 @@ def _centre_sums(block: Block, variables: int, weight: float) -> bool:
         squares = load(values, (TOTAL_SQUARES, j)) - excess
         store(values, (TOTALS, j), step)
         store(values, (TOTAL_SQUARES, j), larger(0.0, squares))
-        far_off |= any_lane(if_greater(excess, _FAR_OFF * squares, 1.0, 0.0))
+        far_off |= any_lane(if_greater(excess, FAR_OFF * squares, 1.0, 0.0))
     return not far_off
 
 
@@ -152,7 +152,7 @@ def summarize_rows(
         if _centre_sums(block, variables, weight):
             break
     for a in bands:
-        add_products(values, TOTALS, (1, 0), -weight, cross, a, variables - a, 0, smaller(a + LINE, X.columns))
+        add_products(values, TOTALS, (1, 0), -weight, cross, a, variables - a, 0, smaller(a + LINE, X.columns), a)
     summary[WEIGHT, HEADER] = weight
     for a in range(variables):
         set_mean(summary, a, values[SHIFTS, a], values[TOTALS, a])

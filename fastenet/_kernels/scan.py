@@ -10,34 +10,34 @@ from .compiler import by_type, entry, inline
 from .control import stopped
 from .simd import LANES, lane_of, lane_sum, smaller, splat
 from .storage import Dense, Sparse
-from .vectors import LINE, Array, add_tile, zero_tile
+from .vectors import LINE, Array, across, add_tile, tile_step, zero_tile
 
 BATCH, NARROW = LINE, 2
+BAND = 16  # the rows of R are zeros from the last of X to a multiple of this
 _AHEAD = 128  # values; the hardware prefetcher alone reaches under half the bandwidth
-_BAND = 16  # rows of a C-ordered X that are read side by side
+# Rows of a C-ordered X that are read side by side, and values of each that are asked for early.
+_WIDE_BAND, _NARROW_BAND = (BAND, _AHEAD), (BAND // 4, 3 * _AHEAD)
 _RUN = 512  # rows of an F-ordered X whose residuals stay in cache
 
 
 @inline
-def _residual(R: Array, b: int, i: int, by_rows: bool) -> Any:
-    return splat(item(R, (i, b))) if by_rows else load(R, (b, i))
+def _step(tile: Any, x: Any, R: Array, i: int, by_rows: bool, wide: bool) -> Any:
+    if wide:
+        return tile_step(tile, R, i, 0, x, BATCH, by_rows)
+    first, second = x * across(R, i, 0, by_rows), x * across(R, i, 1, by_rows)
+    return tile[0] + first, tile[1] + second, tile[2] + first * x, tile[3], tile[4], tile[5], tile[6], tile[7]
 
 
 @inline
-def _step(tile: Any, x: Any, R: Array, i: int, by_rows: bool, wide: bool) -> Any:
-    first, second = x * _residual(R, 0, i, by_rows), x * _residual(R, 1, i, by_rows)
-    if not wide:
-        return tile[0] + first, tile[1] + second, tile[2] + first * x, tile[3], tile[4], tile[5], tile[6], tile[7]
-    return (
-        tile[0] + x * _residual(R, 0, i, by_rows),
-        tile[1] + second,
-        tile[2] + x * _residual(R, 2, i, by_rows),
-        tile[3] + x * _residual(R, 3, i, by_rows),
-        tile[4] + x * _residual(R, 4, i, by_rows),
-        tile[5] + x * _residual(R, 5, i, by_rows),
-        tile[6] + x * _residual(R, 6, i, by_rows),
-        tile[7] + x * _residual(R, 7, i, by_rows),
-    )
+def _scan_band(
+    flat: Array, X: Dense, R: Array, first: int, j: int, ahead: int, shift: Any, there: int, wide: bool
+) -> Any:
+    tile = zero_tile()
+    for t in range(_WIDE_BAND[0] if wide else _NARROW_BAND[0]):  # a constant count unrolls
+        place = smaller(first + t, X.rows - 1) * X.row_step
+        prefetch(flat, place + ahead)
+        tile = _step(tile, load_up_to(flat, place + j, there) - shift, R, first + t, True, wide)
+    return tile
 
 
 @inline
@@ -46,17 +46,26 @@ def _scan_flat(
 ) -> None:
     sums = BATCH if wide else NARROW + 1
     if X.column_step == 1:
-        reach = smaller(_AHEAD, stop - start)
-        for first in range(0, X.rows, _BAND):
+        band, reach = _WIDE_BAND if wide else _NARROW_BAND
+        reach, whole = smaller(reach, stop - start), stop - (stop - start) % LANES
+        for first in range(0, X.rows, band):
             if stopped(control):
                 return
-            for j in range(start, stop, LANES):
-                tile, shift = zero_tile(), load_up_to(shifts, j, stop - j)
-                ahead = j + reach if j + reach < stop else j + reach - (stop - start) + _BAND * X.row_step
-                for i in range(first, smaller(first + _BAND, X.rows)):
-                    prefetch(flat, i * X.row_step + ahead)
-                    tile = _step(tile, load_up_to(flat, i * X.row_step + j, stop - j) - shift, R, i, True, wide)
-                add_tile(tile, 1.0, products, 0, sums, j)
+            for j in range(start, whole, LANES):
+                ahead = j + reach if j + reach < stop else j + reach - (stop - start) + band * X.row_step
+                add_tile(
+                    _scan_band(flat, X, R, first, j, ahead, load(shifts, j), LANES, wide), 1.0, products, 0, sums, j
+                )
+            if whole < stop:
+                shift = load_up_to(shifts, whole, stop - whole)
+                add_tile(
+                    _scan_band(flat, X, R, first, whole, whole, shift, stop - whole, wide),
+                    1.0,
+                    products,
+                    0,
+                    sums,
+                    whole,
+                )
         return
     for first in range(0, X.rows, _RUN):
         if stopped(control):

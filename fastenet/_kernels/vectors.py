@@ -117,16 +117,23 @@ def zero_tile() -> Any:
 
 
 @inline
-def _tile_step(tile: Any, matrix: Array, t: int, a: int, right: Any, rows: int) -> Any:
+def across(matrix: Array, t: int, a: int, by_rows: bool) -> Any:
+    """Variable a at row t in every lane or, if `matrix` has a row for each variable, at the rows from t on."""
+    return splat(item(matrix, (t, a))) if by_rows else load(matrix, (a, t))
+
+
+@inline
+def tile_step(tile: Any, matrix: Array, t: int, a: int, right: Any, rows: int, by_rows: bool) -> Any:
+    """Add `right` times each of the variables from a on."""
     return (
-        tile[0] + item(matrix, (t, a)) * right,
-        tile[1] + item(matrix, (t, a + 1)) * right,
-        tile[2] + item(matrix, (t, a + 2)) * right,
-        tile[3] + item(matrix, (t, a + 3)) * right,
-        tile[4] + item(matrix, (t, a + 4)) * right,
-        tile[5] + item(matrix, (t, a + 5)) * right if rows > 5 else tile[5],
-        tile[6] + item(matrix, (t, a + 6)) * right if rows > 5 else tile[6],
-        tile[7] + item(matrix, (t, a + 7)) * right if rows > 5 else tile[7],
+        tile[0] + across(matrix, t, a, by_rows) * right,
+        tile[1] + across(matrix, t, a + 1, by_rows) * right,
+        tile[2] + across(matrix, t, a + 2, by_rows) * right,
+        tile[3] + across(matrix, t, a + 3, by_rows) * right,
+        tile[4] + across(matrix, t, a + 4, by_rows) * right,
+        tile[5] + across(matrix, t, a + 5, by_rows) * right if rows > 5 else tile[5],
+        tile[6] + across(matrix, t, a + 6, by_rows) * right if rows > 5 else tile[6],
+        tile[7] + across(matrix, t, a + 7, by_rows) * right if rows > 5 else tile[7],
     )
 
 
@@ -141,9 +148,9 @@ def _tiles(
             t, bits = base + lowest_bit(bits), bits & (bits - 1)
             prefetch_at(address)
             address += step
-            left = _tile_step(left, source, t, a, load(source, (t, b)), rows)
+            left = tile_step(left, source, t, a, load(source, (t, b)), rows, True)
             if paired:
-                right = _tile_step(right, source, t, a, load(source, (t, b + LANES)), rows)
+                right = tile_step(right, source, t, a, load(source, (t, b + LANES)), rows, True)
     return left, right, address
 
 
@@ -163,9 +170,9 @@ def low_bits(count: int) -> int:
 @kernel
 def add_products_and_prefetch(
     source: Array, first: int, chosen: Any, scale: float, target: Array, a: int, rows: int, b: int, stop: int,
-    address: int, step: int,
+    to: int, address: int, step: int,
 ) -> int:  # fmt: skip
-    """target[a : a + rows, b:stop] += scale * S[:, a : a + rows]' S[:, b:stop], for some rows S of `source`.
+    """target[to : to + rows, b:stop] += scale * S[:, a : a + rows]' S[:, b:stop], for some rows S of `source`.
 
     `chosen` is a pair of words, with a bit for each row from `first` on. `rows` is at most LINE. This is BLAS's
     syrk without its packing, which dominates on the thin blocks that arise here, and without a second thread pool.
@@ -181,18 +188,18 @@ def add_products_and_prefetch(
             left, right, address = _tiles(source, first, chosen, a, 5, b, True, address, step)
         else:
             left, right, address = _tiles(source, first, chosen, a, LINE, b, True, address, step)
-        add_tile(left, scale, target, a, rows, b)
+        add_tile(left, scale, target, to, rows, b)
         if paired:
-            add_tile(right, scale, target, a, rows, b + LANES)
+            add_tile(right, scale, target, to, rows, b + LANES)
         b += LANES + paired * LANES
     return address
 
 
 @inline
 def add_products(
-    source: Array, first: int, chosen: Any, scale: float, target: Array, a: int, rows: int, b: int, stop: int
+    source: Array, first: int, chosen: Any, scale: float, target: Array, a: int, rows: int, b: int, stop: int, to: int
 ) -> None:
-    add_products_and_prefetch(source, first, chosen, scale, target, a, rows, b, stop, place_of(source, 0), 0)
+    add_products_and_prefetch(source, first, chosen, scale, target, a, rows, b, stop, to, place_of(source, 0), 0)
 
 
 @inline

@@ -36,7 +36,9 @@ def eliminate(U: Array, table: Array, old: int, new: int, control: Array) -> boo
         start = larger(first, old)
         for panel in range(0, first, WORD):
             chosen, coming = (low_bits(first - panel), 0), place_of(U, panel * U.shape[1] + first + LINE)
-            add_products_and_prefetch(U, panel, chosen, -1.0, U, first, last - first, start, new, coming, U.strides[0])
+            add_products_and_prefetch(
+                U, panel, chosen, -1.0, U, first, last - first, start, new, first, coming, U.strides[0]
+            )
         for i in range(first, last):
             for t in range(first, i):
                 add_row(U, t, -item(U, (t, i)), U, i, start, new)

@@ -6,10 +6,11 @@ from ..access import load, store
 from ..compiler import inline, kernel
 from ..simd import LANES, clip, if_greater, lane_max, lane_sum, larger, magnitude, root, smaller, splat
 from ..vectors import Array
-from .designs import correlate, residual_squares
+from .designs import residual_squares
 from .penalty import HUGE, coordinate_update
 from .workspace import COEF, CORRELATION, L1, L2, LOWER, NORM, UPPER, VIOLATION, Work
 
+LOST_TO_UPDATES = 4  # what a state may lose between refreshes, as a multiple of the gap's rounding error
 _JUST_INSIDE = 1 - 1e-15
 
 
@@ -23,10 +24,11 @@ def _fenchel_excess(table: Array, j: int, u: Any, inverse_l2: Any) -> Any:
 
 @kernel
 def duality_gap(design: Any, work: Work) -> tuple[float, float, float, float, float]:
-    """The gaps at the dual points r and t r, the objective, its rounding error, and the squared violations."""
-    table, notes = work.table, work.notes[0]
-    correlate(design, work)
+    """The gaps at the dual points r and t r, the objective, its rounding error, and the squared violations.
 
+    table[CORRELATION] must be current.
+    """
+    table, notes = work.table, work.notes[0]
     reach = splat(0.0)
     for j in range(0, notes.features, LANES):
         reach += magnitude(load(table, (COEF, j))) * load(table, (NORM, j))
@@ -64,3 +66,10 @@ def duality_gap(design: Any, work: Work) -> tuple[float, float, float, float, fl
     scaled_gap = lane_sum(scaled) + 0.5 * (1 - t) * (1 - t) * squares
     objective = 0.5 * squares + lane_sum(penalty)
     return lane_sum(plain), scaled_gap, objective, notes.slack * size + notes.rounding * objective, lane_sum(energy)
+
+
+@inline
+def share_to_leave(plain_gap: float, scaled_gap: float, allowed: float) -> float:
+    """Of the squared violations, for a gap of `allowed`. One gap falls with them, and the other with their root."""
+    scaled_share = allowed / scaled_gap
+    return 0.3 * larger(allowed / plain_gap, scaled_share * scaled_share)

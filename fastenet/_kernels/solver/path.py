@@ -64,7 +64,11 @@ def _largest_useful_alpha(design: Any, work: Work, l1_ratio: float) -> float:
 
 
 @inline
-def _record(design: Any, work: Work, intercept: bool, models: Array, row: int, is_bad: bool) -> None:
+def record_model(design: Any, work: Work, intercept: bool, models: Array, row: int, outcome: Any) -> None:
+    """`outcome` is what `solve` returns."""
+    objective, models[row, GAP], models[row, ITERATIONS], status = outcome
+    models[row, OBJECTIVE], models[row, STATUS] = objective / design.summary[WEIGHT, HEADER], status
+    is_bad = status == BAD_INPUT
     count, offset = list_nonzero(work.table, COEF, padded(work.notes[0].features), work.lists[ACTIVE]), 0.0
     for j in range(work.notes[0].features):
         models[row, j] = np.nan if is_bad else item(work.table, (COEF, j))
@@ -74,6 +78,7 @@ def _record(design: Any, work: Work, intercept: bool, models: Array, row: int, i
     models[row, INTERCEPT] = (
         np.nan if is_bad else design.summary[work.notes[0].target, MEAN] - offset if intercept else 0.0
     )
+    keep_state(work, row, status == CONVERGED)
 
 
 @kernel
@@ -98,10 +103,7 @@ def _solve_rows(
             notes.row, notes.worst = row, worst
             return CRAMPED
         if row >= first:
-            _record(design, work, options.intercept, models, row, status == BAD_INPUT)
-            models[row, OBJECTIVE] = objective / design.summary[WEIGHT, HEADER]
-            models[row, GAP], models[row, ITERATIONS], models[row, STATUS] = gap, notes.iterations, status
-            keep_state(work, row, status == CONVERGED)
+            record_model(design, work, options.intercept, models, row, (objective, gap, notes.iterations, status))
             work.control[MODELS_FITTED] += 1
             worst = larger(worst, status)
         elif relative:

@@ -10,8 +10,8 @@ from ..control import stopped
 from ..simd import LANES, if_greater, lane_max, lane_sum, larger, magnitude, smaller, splat
 from ..vectors import list_nonzero, padded
 from .conditioning import is_resolved
-from .designs import combine, start_from_target
-from .gap import duality_gap
+from .designs import combine, correlate, start_from_target
+from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
 from .newton import newton
 from .penalty import Options
 from .sweeps import sweep_while_quick
@@ -88,8 +88,9 @@ def solve(
         if refresh:
             refresh_state(design, work)
             inherited = notes.drift = 0.0
+        correlate(design, work)
         plain_gap, scaled_gap, objective, noise, energy = duality_gap(design, work)
-        notes.drift = drift = larger(notes.drift, inherited + 4 * noise)  # what updates may have lost
+        notes.drift = drift = larger(notes.drift, inherited + LOST_TO_UPDATES * noise)
         gap = smaller(plain_gap, scaled_gap)
         if not objective + noise < np.inf:
             return np.nan, np.nan, iterations, BAD_INPUT
@@ -124,11 +125,9 @@ def solve(
                 status = CONVERGED
             break
 
-        # One gap falls with the squared violations, and the other with their root.
         active, crowded = _choose_active(work)
-        scaled_cut = allowed / scaled_gap
         deepest = 1e-2 if crowded else 1e-3 if active > len(work.factor) else 1e-14  # where the face may yet change
-        cut = larger(0.3 * larger(allowed / plain_gap, scaled_cut * scaled_cut), deepest)
+        cut = larger(share_to_leave(plain_gap, scaled_gap, allowed), deepest)
         target = larger(energy * cut, 0.1 * notes.slack * notes.slack)
         limit = smaller(1 if notes.crawling else 50, options.max_iter - iterations)
         sweeps, settled = sweep_while_quick(design, work, active, target, limit)

@@ -25,16 +25,17 @@ def keep_state(work: Work, row: int, is_sound: bool) -> None:
 
 
 @inline
-def start_model(design: Any, work: Work, aim: float, models: Array, row: int, warm: int) -> None:
-    """Start from the model's own row, or on the line through the two above: a lasso's path between its kinks."""
-    table, notes, kept = work.table, work.notes[0], work.kept
-    last = before = row if row < warm else row - 1
-    if last < 0:
-        return
+def guess_model(work: Work, models: Array, row: int, known: int) -> tuple[int, int, float]:
+    """Start from the model's own row if it is among the first `known`, or else on the line through their last two.
+
+    That line is a lasso's path between its kinks. Returns the rows used, and the stride past the last.
+    """
+    table, notes = work.table, work.notes[0]
+    last = before = smaller(row, known - 1)
     stride = 0.0
-    if row >= larger(warm, 2):
+    if row >= known >= 2:
         ratio = (models[row, ALPHA] - models[last, ALPHA]) / (models[last, ALPHA] - models[last - 1, ALPHA])
-        if 0 < ratio < _LONGEST_STRIDE:
+        if 0 < ratio < _LONGEST_STRIDE * (row - last):
             stride, before = ratio, last - 1
     for j in range(0, notes.features, LANES):
         w = load_up_to(models, (last, j), notes.features - j)
@@ -43,7 +44,15 @@ def start_model(design: Any, work: Work, aim: float, models: Array, row: int, wa
         start = clip(start, load(table, (LOWER, j)), load(table, (UPPER, j)))
         store(table, (COEF, j), start)
         store(table, (REACH, j), guess - start)
+    return last, before, stride
 
+
+@inline
+def start_model(design: Any, work: Work, aim: float, models: Array, row: int, warm: int) -> None:
+    table, notes, kept = work.table, work.notes[0], work.kept
+    if row == warm == 0:
+        return
+    last, before, stride = guess_model(work, models, row, larger(warm, row))
     one, other = last % len(kept), before % len(kept)
     if notes.unpenalised or (last == row and notes.forgets):
         return

@@ -1,0 +1,70 @@
+"""One target's path on a design: in bundles of alphas while sweeps are quick, and else an alpha at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from .._kernels.control import MODELS_FITTED
+from .._kernels.simd import LANES
+from .._kernels.solver.bundle import solve_bundle
+from .._kernels.solver.designs import Gram, SparseColumns
+from .._kernels.solver.models import ALPHA, EXTRAS
+from .._kernels.solver.path import solve_targets
+from .._kernels.solver.penalty import Options
+from .._kernels.vectors import Array
+from .._runtime.job import Job
+
+FEWEST_ALPHAS = 3
+FEWEST_FEATURES = 400  # of a Gram design. A smaller one stays in cache, where Newton steps are as quick.
+_FEWEST_SELECTED = 150
+
+
+def _patience(design: Any, model: Array) -> int:
+    """The sweeps that cost as much as Newton steps would for a bundle after `model`, or 0 if it is too soon for one."""
+    selected = int(np.count_nonzero(model[:-EXTRAS]))
+    if isinstance(design, SparseColumns) and selected:  # at the top of a grid, a sweep could spoil an exact 0
+        return 40 + selected // 15
+    return 14 + selected // 50 if selected >= _FEWEST_SELECTED else 0
+
+
+class Bundler:
+    def __init__(self, target: int, l1_ratio: float) -> None:
+        self.target, self.l1_ratio = target, l1_ratio
+        self._is_quick = True
+
+    def solve(
+        self, design: Any, options: Options, rows: Array, first: int, warm: int, relative: bool, kept: Array, job: Job
+    ) -> None:
+        """As the kernel `solve_path`."""
+        problem = design, self.target, self.l1_ratio, options
+        if relative:
+            solve_targets(*problem, rows[None, :1], 0, 0, True, kept[:1], job.control)
+            rows[1:, ALPHA] *= rows[0, ALPHA]
+            first = 1
+        is_large = isinstance(design, SparseColumns) or (
+            isinstance(design, Gram) and rows.shape[1] - EXTRAS >= FEWEST_FEATURES
+        )
+        while first < len(rows):
+            warm, may_bundle = max(warm, first), is_large and self._is_quick and len(rows) - first >= FEWEST_ALPHAS
+            if may_bundle and warm and (patience := _patience(design, rows[warm - 1])):
+                first = self._solve_bundles(problem, rows, first, warm, patience, kept, job)
+                continue
+            stop = first + LANES if may_bundle else len(rows)
+            solve_targets(*problem, rows[None, :stop], first, warm, False, kept[:stop], job.control)
+            first = stop
+
+    def _solve_bundles(
+        self, problem: tuple[Any, ...], rows: Array, first: int, warm: int, patience: int, kept: Array, job: Job
+    ) -> int:
+        """Solve the next one, or two side by side from the same finished rows. Returns the row to go on from."""
+        is_pair = job.threads > 1 and warm == first and len(rows) - first >= LANES + FEWEST_ALPHAS
+
+        def solve_one(start: int) -> bool:
+            own = slice(start + LANES)
+            return solve_bundle(*problem, rows[own], start, warm, patience, kept[own], job.control)
+
+        outcomes = job.map(solve_one, [first, first + LANES] if is_pair else [first])
+        self._is_quick = all(outcomes)
+        solved = min(LANES * [*outcomes, False].index(False), len(rows) - first)
+        job.control[MODELS_FITTED] += solved
+        return first + solved

@@ -1,0 +1,129 @@
+"""One sparse model on very tall data, from a *strip* of X'X: the rows of the features that may be selected.
+
+A pilot fit on a few rows of X chooses them. X'X w needs no other rows, so the strip also checks all the rest.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._inputs.data import Data
+from .._kernels.control import ROWS_READ
+from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT
+from .._kernels.products import FAR_OFF
+from .._kernels.solver.models import STATUS
+from .._kernels.solver.penalty import Options, penalty_terms
+from .._kernels.solver.solve import CONVERGED
+from .._kernels.strip import TOTAL_SQUARES, TOTALS, strip_sums
+from .._kernels.vectors import LINE, Array
+from .._runtime.job import Job
+from .direct import DirectSolver
+from .models import Models
+from .routes import moments_seconds, strip_seconds
+from .sample import Sample, blank_moments, is_finite, merged, moments_of
+
+_FEWEST_COLUMNS = 80  # with fewer, all of X'X costs little more than reading X
+_FEWEST_PILOT_ROWS, _ROWS_PER_PILOT_ROW = 1024, 32
+_RUN = 64  # adjacent rows of the pilot
+_PILOT_SWEEPS = 200
+_POSSIBLE, _SURE = -1.0, 2.0  # standard errors by which a feature beats its penalty in the pilot
+_NEAR_MISS = 0.8
+_LEAST_SECONDS = 4e-3  # for all of X'X, if a pilot is to repay its set-up
+_PASSES = 3
+_MOST_COST = 0.8  # as a share of all of X'X's
+
+
+def _suits_a_strip(data: Data, l1_ratio: float) -> bool:
+    is_large = data.features >= _FEWEST_COLUMNS and data.rows >= 12 * max(_FEWEST_PILOT_ROWS, 4 * data.features)
+    return (
+        is_large
+        and moments_seconds(data.rows, data.features, 1, None) > _LEAST_SECONDS
+        and data.is_dense
+        and l1_ratio > 0
+    )
+
+
+def _pulls(moments: Array, coef: Array, alpha: float, l1_ratio: float, options: Options) -> tuple[Array, Array]:
+    """How hard the residual of the others pulls each feature from 0, where it can go, and the l1 that holds it."""
+    p, used = len(coef), coef.nonzero()[0]
+    l1, _, lower, upper = penalty_terms(moments, 0, l1_ratio, options)
+    pull = moments[p, :p] - np.einsum("i,ij->j", coef[used], moments[used, :p]) + coef * moments[:p, SQUARES]
+    pull = np.maximum(pull * (upper > 0), -pull * (lower < 0))
+    return np.where((lower > 0) | (upper < 0), np.inf, pull), alpha * l1
+
+
+def _pilot_rows(data: Data) -> Array:
+    runs = max(data.rows // _ROWS_PER_PILOT_ROW, _FEWEST_PILOT_ROWS, 4 * data.features) // _RUN
+    return (np.arange(runs)[:, None] * (data.rows // runs) + np.arange(_RUN)).ravel()
+
+
+def _run_pilot(data: Data, grid: Array, l1_ratio: float, options: Options, job: Job) -> tuple[Array, ...] | None:
+    """The pilot's model, its means and the features of the first strip, or None if strips would not pay."""
+    p, rows = data.features, _pilot_rows(data)
+    moments = moments_of(Sample(data, data.weights, rows), job)
+    if not (is_finite(moments) and moments[WEIGHT, HEADER] > 0):
+        return None
+    solver = DirectSolver.from_moments(moments, p, options._replace(aim=1e-3, max_iter=_PILOT_SWEEPS), None)
+    start = solver.solve(0, grid, False, l1_ratio, None, job).coef
+    pull, hold = _pulls(moments, start[0], grid.item(), l1_ratio, options)
+    unexplained = max(moments[p, SQUARES] - (start[0] * moments[p, :p]).sum(), 0.0)
+    error = np.sqrt(unexplained * moments[:p, SQUARES] / len(rows))
+    possible, sure = (pull - hold > level * error for level in (_POSSIBLE, _SURE))
+    # A second strip is for close neighbours, and for noise, which beats z standard errors at odds under exp(-z^2 / 2).
+    chances = np.exp(-0.5 * data.rows / len(rows) * (hold / error) ** 2)
+    chances[pull - error > _NEAR_MISS**2 * hold] = 1.0
+    later = LINE + int(np.nansum(chances[possible & ~sure]))
+    one, first, second = (strip_seconds(data.rows, p, count) for count in (possible.sum(), sure.sum(), later))
+    if min(one, first + second) > _MOST_COST * moments_seconds(data.rows, p, 1, None):
+        return None
+    return (
+        start,
+        np.append(moments[: p + 1, MEAN], np.zeros(2 * LINE)),
+        possible if one < first + 1.2 * second else sure,
+    )
+
+
+def _add_strip(moments: Array, data: Data, shifts: Array, chosen: Array, job: Job) -> bool:
+    """Fill in the summary and the chosen rows. False if a value is bad, or a shift too far from its mean."""
+    p, arguments = data.features, (data.by_rows, data.dense_targets, data.weights, shifts, chosen)
+    job.stage(ROWS_READ, data.rows)
+    spans = job.ranges(data.rows, strip_seconds(data.rows, p, len(chosen)), 4)
+    sums: Any = sum(job.map(lambda span: strip_sums(*arguments, *span, job.control), spans))
+    moments[WEIGHT, HEADER] = weight = data.weights.sum() if len(data.weights) else data.rows
+    totals, squares = (np.append(sums[row, :p], sums[row, -1]) for row in (TOTALS, TOTAL_SQUARES))
+    steps, rows, summary = totals / weight, np.append(p, chosen), moments[: p + 1]
+    summary[:, MEAN] = shifts[: p + 1] + steps
+    summary[:, MEAN_REST] = (shifts[: p + 1] - summary[:, MEAN]) + steps
+    summary[:, SQUARES] = squares - steps * totals
+    moments[rows, :p] = sums[: len(rows), :p] - np.outer(steps[rows], totals[:p])
+    moments[:p, chosen] = moments[chosen, :p].T
+    return is_finite(moments) and bool(np.all(steps * totals <= FAR_OFF * summary[:, SQUARES]))
+
+
+@np.errstate(all="ignore")  # the moments route reports bad values
+def solve_on_strip(
+    data: Data, grid: Array, l1_ratio: float, options: Options, start: Array | None, job: Job
+) -> tuple[Models, Array] | None:
+    """The model and a summary of the data, or None if all of X'X is the better way."""
+    if not (_suits_a_strip(data, l1_ratio) and (pilot := _run_pilot(data, grid, l1_ratio, options, job))):
+        return None
+    p, (guess, shifts, wanted) = data.features, pilot
+    start = guess if start is None else start
+    centred, known = blank_moments(p, 1, 1)[0], np.zeros(p, bool)
+    for _ in range(_PASSES):
+        chosen = np.flatnonzero(wanted & ~known)
+        if strip_seconds(data.rows, p, len(chosen)) > moments_seconds(data.rows, p, 1, None):
+            return None
+        if not _add_strip(centred, data, shifts, chosen, job):
+            return None
+        known[chosen] = True
+        factors = np.where(known, options.factors if len(options.factors) else np.ones((1, p)), np.inf)
+        solver = DirectSolver.from_moments(merged(centred[None]), p, options._replace(factors=factors), None)
+        models = solver.solve(0, grid, False, l1_ratio, start, job)
+        if models.extras[0, STATUS] != CONVERGED:
+            return None
+        pull, hold = _pulls(solver.summary, models.coef[0], grid.item(), l1_ratio, options)
+        if np.all(known | (pull <= hold)):
+            return models, centred
+        start, wanted = models.coef, pull > _NEAR_MISS * hold
+    return None

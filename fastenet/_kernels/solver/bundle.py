@@ -1,0 +1,89 @@
+"""Solving a *bundle*: up to LANES neighbouring models of a path, swept together until each one's gap is small."""
+
+from typing import Any
+
+import numpy as np
+
+from ..access import item, store
+from ..compiler import entry, inline, kernel
+from ..control import stopped
+from ..moments import shape_of
+from ..simd import LANES, larger, root, smaller
+from ..vectors import Array
+from .designs import sizes, start_from_target
+from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
+from .lanes import Lanes, correlate_lanes, new_lanes, subtract_models, sweep_lanes
+from .models import ALPHA
+from .path import record_model
+from .penalty import Options, set_alpha, set_problem
+from .solve import CONVERGED
+from .starts import guess_model
+from .workspace import COEF, CORRELATION, STATE, Work, new_work
+
+_HOPELESS = -1.0
+_BOLDNESS = 0.55  # the best over-relaxation is about 1 + this times the share of the error that a sweep leaves
+
+
+@inline
+def _start(design: Any, work: Work, lanes: Lanes, models: Array, first: int, stop: int, warm: int) -> None:
+    for lane in range(LANES):
+        row = smaller(first + lane, stop - 1)
+        guess_model(work, models, row, warm)
+        lanes.alphas[0, lane] = models[row, ALPHA]
+        for j in range(len(lanes.coef)):
+            lanes.coef[j, lane] = item(work.table, (COEF, j))
+    start_from_target(design, work.notes[0].target, work.states)
+    for i in range(len(lanes.state)):
+        store(lanes.state, (i, 0), item(work.states, (STATE, i)))
+    subtract_models(design, lanes)
+
+
+@kernel
+def _certify(design: Any, work: Work, lanes: Lanes, options: Options, models: Array, first: int, sweeps: int) -> float:
+    """Record the models, and return 1. Or return the share of its squared violations that one of them may keep."""
+    correlate_lanes(design, lanes)
+    for lane in range(len(models) - first - 1, -1, -1):  # the last started furthest off
+        set_alpha(work, lanes.alphas[0, lane])
+        for j in range(len(lanes.coef)):
+            work.table[COEF, j] = item(lanes.coef, (j, lane))
+            work.table[CORRELATION, j] = item(lanes.correlations, (j, lane))
+        for i in range(len(lanes.state)):
+            work.states[STATE, i] = item(lanes.state, (i, lane))
+        plain_gap, scaled_gap, objective, noise, _ = duality_gap(design, work)
+        work.notes[0].drift = drift = LOST_TO_UPDATES * noise
+        gap, allowed = larger(smaller(plain_gap, scaled_gap), 0.0), options.aim * objective - noise - drift
+        if work.notes[0].unpenalised or not 0 < allowed < np.inf:
+            return _HOPELESS
+        if not gap <= allowed:
+            return share_to_leave(plain_gap, scaled_gap, allowed)
+        outcome = objective, (gap + drift) / objective, sweeps, CONVERGED
+        record_model(design, work, options.intercept, models, first + lane, outcome)
+    return 1.0
+
+
+@entry
+def solve_bundle(
+    design: Any, target: int, l1_ratio: float, options: Options,
+    models: Array, first: int, warm: int, patience: int, kept: Array, control: Array,
+) -> bool:  # fmt: skip
+    """Solve models[first:], from the rows before `warm`. False if that would take over `patience` sweeps."""
+    work = new_work(shape_of(design.summary)[0], sizes(design).state, 0, kept, control)
+    set_problem(work, design.summary, target, l1_ratio, options)
+    lanes = new_lanes(work.notes[0].features, work.states.shape[1])
+    _start(design, work, lanes, models, first, len(models), warm)
+    relaxation, rate, goal = 1.0, 0.0, np.inf
+    earlier = previous = np.inf
+    for sweeps in range(1, smaller(patience, options.max_iter) + 1):
+        change = sweep_lanes(design, work, lanes, relaxation)
+        if sweeps > 1:
+            rate = smaller(root(change / earlier) if sweeps > 2 else change / previous, 1.0)
+            if change <= goal:
+                share = _certify(design, work, lanes, options, models, first, sweeps)
+                if not 0 < share < 1:
+                    return share == 1
+                goal = share * change
+            if not change * rate ** (patience - sweeps) <= goal or stopped(control):
+                break
+        relaxation = 1 + _BOLDNESS * root(rate)
+        earlier, previous = previous, change
+    return False
