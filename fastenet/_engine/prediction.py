@@ -6,7 +6,13 @@ import numpy as np
 
 from .._inputs.data import IN_ORDER, Data, as_dense, as_sparse, bad_value_error, by_rows, find_bad_value
 from .._inputs.numbers import Names
-from .._kernels.predict import predict_by_columns, predict_by_rows, predict_sparse_columns, predict_sparse_rows
+from .._kernels.predict import (
+    predict_by_choice,
+    predict_by_columns,
+    predict_by_rows,
+    predict_sparse_columns,
+    predict_sparse_rows,
+)
 from .._kernels.vectors import Array
 from .._runtime.job import WORTH_A_THREAD, Job
 from .._runtime.limits import require_memory
@@ -26,12 +32,14 @@ def predict_each_row(X: Any, coef: Array, intercepts: Array, choices: Array = IN
     rows, is_dense = X.shape[0], type(X) is np.ndarray
     out, coef = np.empty(rows), coef if coef.flags.carray else coef.copy()
     kernel: Any
-    if len(choices) or (is_dense and not X.strides[0] == X.itemsize < X.strides[1]):
-        kernel, arguments = predict_by_rows, (by_rows(X), coef, intercepts.copy(), choices, out)
+    arguments: tuple[Any, ...]
+    if len(choices):
+        kernel, arguments = predict_by_choice, (by_rows(X), coef, intercepts.copy(), choices, out)
     elif is_dense:
-        kernel, arguments = predict_by_columns, (as_dense(X), coef, intercepts[0], out)  # type: ignore[assignment]
+        kernel = predict_by_columns if X.strides[0] == X.itemsize < X.strides[1] else predict_by_rows
+        arguments = as_dense(X), coef, intercepts[0], out
     elif X.format == "csr":
-        kernel, arguments = predict_sparse_rows, (as_sparse(X), coef, intercepts[0], out)  # type: ignore[assignment]
+        kernel, arguments = predict_sparse_rows, (as_sparse(X), coef, intercepts[0], out)
     else:
         return out, predict_sparse_columns(as_sparse(X), coef, intercepts[0], out)
     seconds = (X.size if is_dense else 4 * X.nnz) / READ_RATE

@@ -14,6 +14,7 @@ from .simd import (
     LANES,
     broadcast,
     emit_smaller,
+    even_and_odd,
     lanes_below,
     llvm_call,
     nonzero_lanes,
@@ -171,8 +172,8 @@ def transpose(_: Any, source: Any, i: Any, j: Any, target: Any, k: Any) -> Any:
 
         rows = [builder.load(place(values[0], values[1], lane, values[2]), align=1) for lane in range(LANES)]
         for _ in range(LANES.bit_length() - 1):  # each round takes the even lanes of a pair, and then the odd
-            orders = [ir.VectorType(INT32, LANES)(list(range(odd, 2 * LANES, 2))) for odd in (0, 1)]
-            rows = [builder.shuffle_vector(*rows[r : r + 2], order) for order in orders for r in range(0, LANES, 2)]
+            halves = [even_and_odd(builder, *rows[r : r + 2]) for r in range(0, LANES, 2)]
+            rows = [pair[odd] for odd in (0, 1) for pair in halves]
         for lane, row in enumerate(rows):
             builder.store(row, place(values[3], values[2], lane, values[4]), align=1)
         return context.get_dummy_value()

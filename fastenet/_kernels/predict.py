@@ -8,10 +8,10 @@ from .access import item, load, load_up_to, prefetch, store
 from .blocks import row_and_weight
 from .compiler import entry, inline
 from .moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
-from .simd import LANES, first_lanes, lane_sum, larger, smaller, splat
+from .simd import LANES, first_lanes, lane_sum, lane_sums, larger, smaller, splat
 from .solver.models import INTERCEPT
-from .storage import Dense, Sparse, element, row_dot
-from .vectors import LINE, Array, add_listed_rows, add_row, clear_row, list_nonzero, padded, zeros
+from .storage import Dense, Sparse, element, flat_row_dot, row_dot
+from .vectors import LINE, Array, add_listed_rows, add_row, clear_row, four_items, list_nonzero, padded, zeros
 
 _BAND = 2048  # rows whose predictions stay in L1
 
@@ -35,14 +35,60 @@ def squares_are_finite(X: Dense, start: int, stop: int) -> bool:
 
 
 @entry
-def predict_by_rows(X: Any, coef: Array, intercepts: Array, choices: Array, out: Array, start: int, stop: int) -> bool:
-    """out[i] = the prediction of model choices[i], or of model 0 if there are no choices. True if all are finite."""
-    poison = 0.0
+def predict_by_choice(
+    X: Any, coef: Array, intercepts: Array, choices: Array, out: Array, start: int, stop: int
+) -> bool:
+    """out[i] = the prediction of model choices[i]. True if all are finite."""
     for i in range(start, stop):
-        model = choices[i] if len(choices) else 0
-        out[i] = intercepts[model] + row_dot(X, i, coef, model)
-        poison += 0.0 * out[i]
-    return poison == 0
+        out[i] = intercepts[choices[i]] + row_dot(X, i, coef, choices[i])
+    return _flat_is_finite(out, start, stop)
+
+
+@inline
+def _store_sums(tile: Any, intercept: float, out: Array, first: int) -> None:
+    for part, sums in enumerate(lane_sums(tile)):
+        store(out, first + part * LANES, sums + intercept)
+
+
+@inline
+def _add_four(sums: Any, flat: Array, place: int, step: int, w: Any, there: int) -> Any:
+    ahead = 2 * LINE * step if step < _BAND // LINE else 48 * LINE
+    for t in range(4):
+        prefetch(flat, place + t * step + ahead)
+    a, b = sums[0] + w * load_up_to(flat, place, there), sums[1] + w * load_up_to(flat, place + step, there)
+    place += 2 * step
+    return a, b, sums[2] + w * load_up_to(flat, place, there), sums[3] + w * load_up_to(flat, place + step, there)
+
+
+@inline
+def _four_rows(flat: Array, X: Dense, coef: Array, first: int) -> Any:
+    zero = splat(0.0)
+    sums, place, ragged = (zero, zero, zero, zero), first * X.row_step, X.columns % LANES
+    for j in range(0, X.columns - ragged, LANES):
+        sums = _add_four(sums, flat, place + j, X.row_step, load(coef, (0, j)), LANES)
+    if ragged:
+        j = X.columns - ragged
+        sums = _add_four(sums, flat, place + j, X.row_step, load_up_to(coef, (0, j), ragged), ragged)
+    return sums
+
+
+@inline
+def _dot_rows(flat: Array, X: Dense, coef: Array, intercept: float, out: Array, start: int, stop: int) -> None:
+    whole = stop - (stop - start) % LINE if X.column_step == 1 else start
+    for first in range(start, whole, LINE):
+        _store_sums(_four_rows(flat, X, coef, first) + _four_rows(flat, X, coef, first + 4), intercept, out, first)
+    for i in range(whole, stop):
+        out[i] = intercept + flat_row_dot(flat, X, i, coef, 0)
+
+
+@entry
+def predict_by_rows(X: Dense, coef: Array, intercept: float, out: Array, start: int, stop: int) -> bool:
+    """The same for model 0."""
+    if len(X.double):
+        _dot_rows(X.double, X, coef, intercept, out, start, stop)
+    else:
+        _dot_rows(X.single, X, coef, intercept, out, start, stop)
+    return _flat_is_finite(out, start, stop)
 
 
 @inline
@@ -70,22 +116,45 @@ def predict_by_columns(X: Dense, coef: Array, intercept: float, out: Array, star
     return _flat_is_finite(out, start, stop)
 
 
+@inline
+def _row_terms(terms: Array, made: int, low: int, high: int) -> Any:
+    total = first_lanes(load(terms, (0, low - made)), high - low)
+    while high - low > LANES:
+        low += LANES
+        total += first_lanes(load(terms, (0, low - made)), high - low)
+    return total
+
+
+@inline
+def _four_sparse_rows(X: Sparse, terms: Array, made: int, first: int) -> Any:
+    (a, b, c, d), e = four_items(X.starts, first), item(X.starts, first + 4)
+    return (
+        _row_terms(terms, made, a, b),
+        _row_terms(terms, made, b, c),
+        _row_terms(terms, made, c, d),
+        _row_terms(terms, made, d, e),
+    )
+
+
 @entry
 def predict_sparse_rows(X: Sparse, coef: Array, intercept: float, out: Array, start: int, stop: int) -> bool:
     """The same for compressed rows. A loop over a short row would mispredict, so it is summed as one register."""
-    looked_up, made, end = zeros(1, _BAND + LINE), 0, -1  # the coefficients of the entries made..end
-    last, stored = item(X.starts, start), item(X.starts, stop)  # entries past the last row are unchecked
-    for i in range(start, stop):
-        first, last = last, item(X.starts, i + 1)
-        if last - first > LANES or first + LANES > stored:
-            out[i] = intercept + row_dot(X, i, coef, 0)
+    terms, made, end = zeros(1, _BAND + LINE), 0, -1  # of the entries made..end
+    for first in range(start, stop, LINE):
+        last = smaller(first + LINE, stop)
+        low, high = item(X.starts, first), item(X.starts, last)
+        if high - low > 2 * LINE * LANES or last - first < LINE:
+            for i in range(first, last):
+                out[i] = intercept + row_dot(X, i, coef, 0)
             continue
-        if last > end:
-            made, end = first, smaller(first + _BAND, stored)
+        if high > end:
+            made, end = low, smaller(low + _BAND, item(X.starts, stop))
             for e in range(end - made):
-                looked_up[0, e] = item(coef, (0, item(X.indices, made + e)))
-        terms = load(X.values, first) * load(looked_up, (0, first - made))
-        out[np.uint64(i)] = intercept + lane_sum(first_lanes(terms, last - first))
+                terms[0, e] = item(coef, (0, item(X.indices, made + e)))
+            for e in range(0, end - made, LANES):
+                store(terms, (0, e), load(terms, (0, e)) * load_up_to(X.values, made + e, end - made - e))
+        four, more = _four_sparse_rows(X, terms, made, first), _four_sparse_rows(X, terms, made, first + 4)
+        _store_sums(four + more, intercept, out, first)
     return _flat_is_finite(out, start, stop)
 
 

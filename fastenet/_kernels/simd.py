@@ -38,6 +38,12 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, len(order))(order))
 
 
+def even_and_odd(builder: Any, first: Any, second: Any) -> list[Any]:
+    """The even lanes of two registers, and their odd lanes."""
+    orders = (ir.VectorType(INT32, LANES)(list(range(odd, 2 * LANES, 2))) for odd in (0, 1))
+    return [builder.shuffle_vector(first, second, order) for order in orders]
+
+
 def broadcast(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
     empty = ir.VectorType(scalar.type, lanes)(ir.Undefined)
     return _shuffle(builder, builder.insert_element(empty, scalar, INT32(0)), [0] * lanes)
@@ -165,6 +171,21 @@ def _reducer(combine: Callable[..., Any]) -> Callable[..., Any]:
 @intrinsic
 def lane_sum(_: Any, vector: Any) -> Any:
     return types.float64(register), _reducer(lambda builder, a, b: builder.fadd(a, b))
+
+
+@intrinsic
+def lane_sums(_: Any, tile: Any) -> Any:
+    """The `lane_sum` of each of a tuple of registers, packed into registers, for a quarter of the shuffles."""
+    packed = types.UniTuple(register, len(tile) // LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = cgutils.unpack_tuple(builder, values[0])
+        while len(vectors) > len(packed):
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            vectors = [builder.fadd(*even_and_odd(builder, *pair)) for pair in pairs]
+        return context.make_tuple(builder, packed, vectors)
+
+    return packed(tile), emit
 
 
 @intrinsic

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .access import item, load, load_strided, load_up_to, prefetch, store
+from .access import item, load, load_up_to, prefetch, store
 from .compiler import entry, inline
 from .control import stopped
 from .scan import BATCH
 from .simd import LANES, clip, larger, root, rounded, smaller, splat
 from .singles import SINGLE_LANES, add_singles, load_bytes, store_bytes
-from .storage import Dense
+from .storage import Dense, row_part
 from .vectors import LINE, Array, zero_tile, zeros
 
 CENTRES, STEPS, ERRORS = range(3)  # rows of the scales
@@ -24,11 +24,9 @@ _PANEL, _BAND = 1024, 16  # columns that are read twice, and rows that are read 
 
 @inline
 def _values(X: Dense, i: int, j: int) -> Any:
-    position = i * X.row_step + j * X.column_step
-    if X.column_step != 1:
-        return load_strided(X.double, position, X.column_step, X.columns - j)
-    prefetch(X.double, position + 16 * LINE)
-    return load_up_to(X.double, position, X.columns - j)
+    if X.column_step == 1:
+        prefetch(X.double, i * X.row_step + j + 16 * LINE)
+    return row_part(X.double, X, i, j)
 
 
 @entry

@@ -132,23 +132,27 @@ memory_of_rows = by_type("memory_of_rows", {Dense: _dense_memory, Sparse: _spars
 
 
 @inline
-def _flat_row_dot(flat: Array, X: Dense, i: int, vectors: Array, row: int) -> float:
-    total, first = splat(0.0), i * X.row_step
+def row_part(flat: Array, X: Dense, i: int, j: int) -> Any:
+    """A register of X[i, j:], whatever the strides. Lanes past the last column hold 0 or repeat it."""
+    position = i * X.row_step + j * X.column_step
+    if X.column_step == 1:
+        return load_up_to(flat, position, X.columns - j)
+    prefetch(flat, position + 4 * X.row_step)
+    return load_strided(flat, position, X.column_step, X.columns - j)
+
+
+@inline
+def flat_row_dot(flat: Array, X: Dense, i: int, vectors: Array, row: int) -> float:
+    total = splat(0.0)
     for j in range(0, X.columns, LANES):
-        left, position = X.columns - j, first + j * X.column_step
-        if X.column_step == 1:
-            values = load_up_to(flat, position, left)
-        else:
-            prefetch(flat, position + 4 * X.row_step)
-            values = load_strided(flat, position, X.column_step, left)
-        total += values * load_up_to(vectors, (row, j), left)
+        total += row_part(flat, X, i, j) * load_up_to(vectors, (row, j), X.columns - j)
     return lane_sum(total)
 
 
 def _dense_row_dot(X: Dense, i: int, vectors: Array, row: int) -> float:
     if len(X.double):
-        return _flat_row_dot(X.double, X, i, vectors, row)
-    return _flat_row_dot(X.single, X, i, vectors, row)
+        return flat_row_dot(X.double, X, i, vectors, row)
+    return flat_row_dot(X.single, X, i, vectors, row)
 
 
 def _sparse_row_dot(X: Sparse, i: int, vectors: Array, row: int) -> float:

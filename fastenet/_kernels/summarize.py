@@ -39,16 +39,19 @@ def _sparse_means(
     read_unshifted(X, Y, block, 1)
     clear_row(scratch, _STORED)
     clear_row(scratch, _TOTAL)
-    for position in range(start, stop):
-        row, row_weight = row_and_weight(order, weights, position)
-        for e in range(X.starts[row], X.starts[row + 1]):
-            j = X.indices[e]
+    run = stop - start if len(order) == len(weights) == 0 else 1  # rows that lie together, and weigh the same
+    for position in range(start, stop, run):
+        first, row_weight = row_and_weight(order, weights, position)
+        for e in range(item(X.starts, first), item(X.starts, first + run)):
+            j = item(X.indices, e)
             scratch[_STORED, j] += row_weight
-            scratch[_TOTAL, j] += row_weight * (X.values[e] - scratch[_PIVOT, j])
+            scratch[_TOTAL, j] += row_weight * (item(X.values, e) - scratch[_PIVOT, j])
         for t in range(Y.columns):
-            a = X.columns + t
-            scratch[_STORED, a] += row_weight
-            scratch[_TOTAL, a] += row_weight * (element(Y, row, t) - scratch[_PIVOT, a])
+            a, total = X.columns + t, 0.0
+            for row in range(first, first + run):
+                total += element(Y, row, t) - scratch[_PIVOT, a]
+            scratch[_STORED, a] += row_weight * run
+            scratch[_TOTAL, a] += row_weight * total
     for a in range(X.columns + Y.columns):
         pivot = scratch[_PIVOT, a]
         set_mean(moments, a, pivot, (scratch[_TOTAL, a] - pivot * (weight - scratch[_STORED, a])) / weight)
@@ -81,12 +84,12 @@ def _summarize_sparse(
             continue
         control[ROWS_READ] += 1
         count = 0
-        for e in range(X.starts[row], X.starts[row + 1]):
-            j = X.indices[e]
+        for e in range(item(X.starts, row), item(X.starts, row + 1)):
+            j, value = item(X.indices, e), item(X.values, e)
             if scratch[_STORED, j] > NEARLY_FULL * weight:
-                scratch[_ROW, j] = X.values[e]
+                scratch[_ROW, j] = value
             else:
-                block.columns[count], scratch[_ENTRY, count] = j, X.values[e]
+                block.columns[np.uint64(count)], scratch[_ENTRY, np.uint64(count)] = j, value
                 count += 1
         for i in range(full):
             a = int(scratch[_FULL, i])
@@ -96,7 +99,7 @@ def _summarize_sparse(
             count += 1
         features = count - Y.columns
         for i in range(count):
-            a, weighted = block.columns[i], row_weight * scratch[_ENTRY, i]
+            a, weighted = np.uint64(item(block.columns, i)), row_weight * scratch[_ENTRY, i]
             moments[a, SQUARES] += weighted * scratch[_ENTRY, i]
             for other in range(smaller(i + 1, features)):
                 moments[a, np.uint64(item(block.columns, other))] += weighted * item(scratch, (_ENTRY, other))
