@@ -99,10 +99,10 @@ def _summarize_sparse(
             count += 1
         features = count - Y.columns
         for i in range(count):
-            a, weighted = np.uint64(item(block.columns, i)), row_weight * scratch[_ENTRY, i]
-            moments[a, SQUARES] += weighted * scratch[_ENTRY, i]
+            products, weighted = moments[item(block.columns, i)], row_weight * item(scratch, (_ENTRY, i))
+            products[SQUARES] += weighted * item(scratch, (_ENTRY, i))
             for other in range(smaller(i + 1, features)):
-                moments[a, np.uint64(item(block.columns, other))] += weighted * item(scratch, (_ENTRY, other))
+                products[np.uint64(item(block.columns, other))] += weighted * item(scratch, (_ENTRY, other))
 
     for a in range(variables):
         pull = weight * scratch[_SHIFT, a]
