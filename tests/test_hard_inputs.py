@@ -298,3 +298,12 @@ def test_a_reordered_index_is_ambiguous(problem):
     X, y = named(problem[0]), pd.Series(problem[1])
     with pytest.raises(ValueError, match="another order"):
         fit(X, y[::-1], 0.1)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.99, 1.0])
+@pytest.mark.parametrize("correlation", [0.0, 0.9999])
+def test_a_very_weak_penalty_on_wide_data_takes_few_iterations(route, correlation, l1_ratio):
+    X, _ = regression(200, 1300, correlation=correlation)
+    y = X[:, ::3] @ np.random.default_rng(1).normal(size=434)
+    alpha = 1e-6 * fit_path(X, y, 1, l1_ratio).alphas[0]
+    assert_optimal(fit(X, y, alpha, l1_ratio, max_iter=1500), X, y, alpha, l1_ratio)

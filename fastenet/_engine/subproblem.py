@@ -6,6 +6,7 @@ from .._inputs.options import ABSENT
 from .._kernels.control import MODELS_FITTED
 from .._kernels.moments import HEADER, SQUARES
 from .._kernels.solver.designs import Gram
+from .._kernels.solver.path import ROUGH
 from .._kernels.solver.penalty import Options
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
@@ -15,7 +16,6 @@ from .sample import aligned_array, blank_summary
 from .sparse_set import SparseSet, lengthened
 from .survey import Survey
 
-_ROUGH = 1e-3  # the tol for a set that is known to be incomplete
 _MOST_KEPT = 20  # states
 
 
@@ -53,7 +53,7 @@ class Subproblem:
             bounds=np.ascontiguousarray(bounds[:, self.features]) if len(bounds) else bounds,
         )
         if rough:
-            options = options._replace(tol=max(options.tol, _ROUGH), aim=max(options.aim, _ROUGH))
+            options = options._replace(tol=max(options.tol, ROUGH), aim=max(options.aim, ROUGH))
         earlier, self._kept = self._kept, ABSENT
         if not isinstance(self._columns.design, Gram) and len(rows) <= _MOST_KEPT:
             self._kept = aligned_array((len(rows), self.target_state.shape[1] + LINE), np.empty)

@@ -13,7 +13,7 @@ from ..vectors import Array, list_nonzero, padded
 from .designs import column_dot, sizes
 from .models import ALPHA, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .penalty import Options, set_alpha, set_problem
-from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, solve
+from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, refresh_state, solve
 from .starts import keep_state, start_model
 from .workspace import (
     ACTIVE,
@@ -32,6 +32,8 @@ from .workspace import (
 RIDGE_AS_RATIO = 1e-3  # no alpha empties a ridge model, so its grid starts where this l1_ratio's would
 _MERE_ROUNDING = 1e-10
 OVERWHELMING = 1e150
+ROUGH = 1e-3  # the gap of a model that is only a start for another
+_LEAD_IN_FEATURES, _LEAD_IN_STEP = 65, 4.0
 
 
 @allocator
@@ -81,6 +83,25 @@ def record_model(design: Any, work: Work, intercept: bool, models: Array, row: i
     keep_state(work, row, status == CONVERGED)
 
 
+@inline
+def _lead_in(design: Any, work: Work, l1_ratio: float, options: Options, models: Array, row: int) -> None:
+    """Come down to a far weaker penalty in rough steps. In one, many more features would enter than could stay."""
+    notes, alpha = work.notes[0], models[row, ALPHA]
+    if row == 0:
+        refresh_state(design, work)
+    above = models[row - 1, ALPHA] if row else _largest_useful_alpha(design, work, l1_ratio)
+    step = smaller(above / _LEAD_IN_STEP**3, 1e10 * alpha)
+    if not step > 2 * alpha:
+        return
+    while step > 2 * alpha:
+        set_alpha(work, step)
+        notes.drift = np.inf
+        notes.iterations = solve(design, work, options, ROUGH, notes.iterations, False)[2]
+        step /= _LEAD_IN_STEP
+    set_alpha(work, alpha)
+    notes.drift = np.inf
+
+
 @kernel
 def _solve_rows(
     design: Any, work: Work, l1_ratio: float, options: Options,
@@ -97,6 +118,8 @@ def _solve_rows(
             notes.drift = np.inf
             if row >= first:
                 start_model(design, work, options.aim, models, row, warm)
+            if row >= larger(first, warm) and notes.features >= _LEAD_IN_FEATURES and l1_ratio > 0:
+                _lead_in(design, work, l1_ratio, options, models, row)
         aim, resumed = options.aim * (row >= first), False
         objective, gap, notes.iterations, status = solve(design, work, options, aim, notes.iterations, row >= warm)
         if status == CRAMPED:

@@ -7,7 +7,7 @@ import numpy as np
 from ..access import item, load, store
 from ..compiler import inline, kernel
 from ..control import stopped
-from ..simd import LANES, if_greater, lane_max, lane_sum, larger, magnitude, smaller, splat
+from ..simd import LANES, clip, if_greater, lane_max, lane_sum, larger, magnitude, smaller, splat
 from ..vectors import list_nonzero, padded
 from .conditioning import is_resolved
 from .designs import combine, correlate, start_from_target
@@ -15,12 +15,13 @@ from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
 from .newton import newton
 from .penalty import Options
 from .sweeps import sweep_while_quick
-from .workspace import ACTIVE, COEF, SPARE, STATE, VIOLATION, Work
+from .workspace import ACTIVE, COEF, INVERSE, L1, SPARE, STATE, VIOLATION, Work
 
 CONVERGED, ITERATION_LIMIT, UNRESOLVED, BAD_INPUT, INTERRUPTED, CRAMPED = range(6)
 
 _FEW_ENTRANTS = 32
 _CLOSE = 1e-6
+_SMALL_BESIDE_L1 = 1e-2
 _MAX_OVERTIME = 4
 _MAX_STALLS = 12
 _MAX_ROUNDING = 2e-12
@@ -68,6 +69,16 @@ def _choose_active(work: Work) -> tuple[int, bool]:
     for j in range(0, notes.features, LANES):
         store(table, (SPARE, j), if_greater(load(table, (SPARE, j)), threshold, 1.0, load(table, (COEF, j))))
     return list_nonzero(table, SPARE, notes.features, work.lists[ACTIVE]), threshold > 0
+
+
+@inline
+def _typical_hold(work: Work, active: int) -> float:
+    """The mean square of l1 / |x| over the active features."""
+    total = 0.0
+    for i in range(active):
+        j = item(work.lists, (ACTIVE, i))
+        total += item(work.table, (L1, j)) * (item(work.table, (L1, j)) * item(work.table, (INVERSE, j)))
+    return total / larger(active, 1)
 
 
 @kernel
@@ -128,7 +139,8 @@ def solve(
         active, crowded = _choose_active(work)
         deepest = 1e-2 if crowded else 1e-3 if active > len(work.factor) else 1e-14  # where the face may yet change
         cut = larger(share_to_leave(plain_gap, scaled_gap, allowed), deepest)
-        target = larger(energy * cut, 0.1 * notes.slack * notes.slack)
+        least = 0.1 * notes.slack * notes.slack
+        target = larger(energy * cut, least)
         limit = smaller(1 if notes.crawling else 50, options.max_iter - iterations)
         sweeps, settled = sweep_while_quick(design, work, active, target, limit)
         iterations += sweeps
@@ -136,6 +148,8 @@ def solve(
         refresh = stalls > 0 or rounds % 8 == 0
         if not settled or (notes.crawling and rounds > 1):
             notes.crawling = True
+            if active <= len(work.factor):  # what is left could tip features into the face that do not belong there
+                target = clip(_SMALL_BESIDE_L1 * _typical_hold(work, active), least, target)
             patience = 20 * (rounds + (1 << stalls))
             iterations += newton(design, work, active, target, patience, options.max_iter - iterations)
 
