@@ -14,6 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 import fastenet
+from fastenet._engine.sketch import Sketch
 
 from .judge import Judge, assert_optimal
 
@@ -29,8 +30,8 @@ FORMS = {
 LARGE_SEEDS = 10**6  # from here on, supports can outgrow the Cholesky factor
 
 
-def _can_be_sketched(sample, alphas):
-    return sample.data.is_dense and sample.data.X.itemsize == 8
+def _sketch_if_possible(sample, alphas, job):
+    return Sketch(sample.data, job) if sample.data.is_dense and sample.data.X.itemsize == 8 else None
 
 
 # Each way's route, and the limits of the engine to lift for it.
@@ -44,7 +45,7 @@ ROUTES = {
         {"dense_set._usual_size": lambda *_: 2, "dense_set._PIECE": 24, "search.has_outgrown": lambda *_: False},
     ),
     "outgrown": ("working set", {"dense_set._usual_size": lambda *_: 2, "search.has_outgrown": lambda *_: True}),
-    "sketched": ("working set", {"search.is_worth_sketching": _can_be_sketched}),
+    "sketched": ("working set", {"search.sketch_for": _sketch_if_possible}),
     "bundled": (
         "moments",
         {"direct.FEWEST_FEATURES": 0, "bundles.FEWEST_FEATURES": 0, "bundles._FEWEST_SELECTED": 1},

@@ -227,14 +227,7 @@ def test_hot_loops_are_vectorised():
 
     uncached = numba.njit(scan.py_func)
     X = as_dense(np.ones((2, 8)))
-    uncached(
-        X,
-        np.zeros(8),
-        np.pad(np.ones((2, 2)), ((0, BAND), (0, 0))),
-        products := np.ones((3, 8)),
-        0,
-        8,
-        np.zeros(16, np.int64),
-    )
+    R, products = np.pad(np.ones((2, 2)), ((0, BAND), (0, 0))), np.ones((3, 8))
+    uncached(X, np.zeros(8), np.empty(0), R, products, 0, 8, np.zeros(16, np.int64))
     assert_array_equal(products, 2)
     assert f"fmul contract <{LANES} x double>" in uncached.inspect_llvm(uncached.signatures[0])

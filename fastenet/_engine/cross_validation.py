@@ -15,7 +15,6 @@ from .._runtime.limits import require_memory
 from .fold_sources import MomentFolds, RowFolds
 from .models import Models, dense
 from .routes import SMALL_WORKSPACE
-from .sketch import forget_sketch
 from .solvers import Solver, grid_tops, solve_in_any_order
 
 
@@ -64,8 +63,6 @@ def cross_validate(
         return np.concatenate(failures)
 
     path, *failures = job.map(run, [None, *range(source.count)])
-    if isinstance(source, RowFolds):
-        forget_sketch(source.data)
     return Scores(alphas, mse, path, whole, np.concatenate(failures))
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from .._inputs.data import Data
-from .._kernels.gather import add_cross_products, gather_dense, residuals, scatter_products
+from .._kernels.gather import add_cross_products, dense_residuals, gather_dense, scatter_products
 from .._kernels.moments import HEADER
 from .._kernels.solver.designs import Columns, Gram
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .._runtime.limits import require_memory
-from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE
+from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE, SWEEP_RATE
 from .sample import aligned_array, blank_moments
 from .survey import Survey
 
@@ -52,15 +52,18 @@ class DenseSet:
         self.design = self._gram(gram, slots, job) if is_few else Columns(summary, self._copies[: count + 1])
 
     def residuals(self, models: Array, job: Job) -> Array:
-        if len(self._copies):
-            return residuals(Columns(self._summary, self._copies[: len(self._features) + 1]), models, job.control)
-        states = aligned_array((len(models), self.target_state.shape[1]), np.empty)
+        count, states = len(self._features), aligned_array((len(models), self.target_state.shape[1]), np.empty)
 
         def fill(span: tuple[int, int]) -> None:
+            if len(self._copies):
+                return dense_residuals(self._copies[: count + 1], models, *span, states)
             for rows, matrix in self._pieces(*span):
-                states[:, rows] = residuals(Columns(self._summary, matrix), models, job.control)
+                part = np.empty((len(models), matrix.shape[1]))
+                dense_residuals(matrix, models, 0, matrix.shape[1], part)
+                states[:, rows] = part
+                job.check()
 
-        job.map(fill, self._spans(len(self._features) / SPARSE_RATE, job))
+        job.map(fill, self._spans(count * (len(models) / SWEEP_RATE if len(self._copies) else 1 / SPARSE_RATE), job))
         return states
 
     def _spans(self, seconds_per_row: float, job: Job) -> list[tuple[int, int]]:
@@ -113,7 +116,8 @@ class DenseSet:
             products = aligned_array((count + 1 - old, gram.shape[1]))
             if len(self._copies):
                 add_cross_products(self._copies, slots, old, *span, products, job.control)
-            for _, matrix in () if len(self._copies) else self._pieces(*span):
+                return products
+            for _, matrix in self._pieces(*span):
                 add_cross_products(matrix, slots, old, 0, matrix.shape[1], products, job.control)
             return products
 

@@ -54,13 +54,13 @@ class DirectSolver:
         """A path for each row of `alphas`, which run downwards. `start` has a row for each too."""
         rows = blank_models(alphas.shape, self.features, alphas, start)
 
-        warm, inner = int(start is not None), job.share(len(rows))
+        warm = int(start is not None)
 
         def solve_span(span: tuple[int, int]) -> float:
             if isinstance(self.design, Gram) and self.features >= FEWEST_FEATURES and alphas.shape[1] > LANES:
                 for t in range(*span):
                     bundler = Bundler(first_target + t, l1_ratio)
-                    bundler.solve(self.design, self.options, rows[t], 0, warm, relative, ABSENT, inner)
+                    bundler.solve(self.design, self.options, rows[t], 0, warm, relative, ABSENT, job.share(len(rows)))
                 return rows[slice(*span), :, STATUS].max()
             return solve_targets(
                 self.design, first_target + span[0], l1_ratio, self.options,

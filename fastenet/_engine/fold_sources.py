@@ -29,6 +29,7 @@ from .sample import (
     moments_of,
     seconds_to_summarize,
 )
+from .sketch import SharedSketch
 from .solvers import Solver, prepare
 
 
@@ -42,13 +43,13 @@ class RowFolds:
 
     def __init__(self, data: Data, folds: Folds, route: str, options: Options) -> None:
         self.data, self.folds, self.route, self.options = data, folds, route, options
-        self.count = folds.count
+        self.count, self._sketch = folds.count, SharedSketch()
         for fold in range(folds.count if len(data.weights) else 0):
             _require_weight(data.weights[folds.train(fold)].sum(), "training", fold)
             _require_weight(data.weights[folds.test(fold)].sum(), "test", fold)
 
     def sample(self, fold: int | None) -> Sample:
-        return Sample(self.data, self.data.weights, IN_ORDER if fold is None else self.folds.train(fold))
+        return Sample(self.data, self.data.weights, IN_ORDER if fold is None else self.folds.train(fold), self._sketch)
 
     def solver(self, fold: int | None, job: Job) -> Solver:
         """For a fold's training rows, or for all rows."""

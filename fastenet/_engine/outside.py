@@ -12,7 +12,7 @@ from .._kernels.solver.penalty import HUGE
 from .._kernels.vectors import Array, padded_size
 from .._runtime.job import Job
 from .sample import aligned_array
-from .sketch import Sketch, sketch_of
+from .sketch import Sketch
 from .survey import Survey
 
 _MOST_BLUR = 0.15  # of an urge, for all features but
@@ -36,9 +36,9 @@ class Outside:
         self._violators = np.empty(0, np.int64)
         self._sketch: Sketch | None = None
 
-    def use_sketch(self) -> None:
+    def use_sketch(self, sketch: Sketch) -> None:
         """From now on an urge may be an upper bound. A feature that is wrongly let in just stays at 0."""
-        self._sketch = sketch_of(self.survey.data, self.job)
+        self._sketch = sketch
         self._gates[ERROR] = self._sketch.errors
         with np.errstate(over="ignore"):
             relative = self._sketch.errors * np.maximum(self._gates[UP], self._gates[DOWN])

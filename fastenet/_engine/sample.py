@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Sample(NamedTuple):
     data: Data
     weights: Array  # for every row of the data, or empty for ones
     order: Array = IN_ORDER  # the rows, which may repeat, or empty for all
+    sketch: Any = None  # a SharedSketch, if other samples of the data will use it too
 
     @property
     def size(self) -> int:

@@ -15,7 +15,7 @@ from .._runtime.job import Job
 from .models import Models, nonzero_part
 from .outside import Outside
 from .routes import has_outgrown
-from .sketch import is_worth_sketching
+from .sketch import sketch_for
 from .subproblem import Subproblem
 from .survey import Survey
 from .wide_ridge import solve_wide_ridge
@@ -67,8 +67,8 @@ class Search:
                 return models
             self.forced = self.movable
             self._begin(alphas[0], False, start)
-        if self.wide_ridge is None and is_worth_sketching(self.survey.sample, len(alphas)):
-            self.outside.use_sketch()
+        if self.wide_ridge is None and (sketch := sketch_for(self.survey.sample, len(alphas), self.job)):
+            self.outside.use_sketch(sketch)
         spent = 0.0 if relative else self._approach(alphas[0])
         return Models.from_nonzero_parts(self._rounds(alphas, spent), len(self.urges))
 

@@ -15,13 +15,6 @@ _MOST_ROWS = 1500  # with more, the correlations that matter are lost in the ske
 _FEWEST_ALPHAS = 32  # fewer need too few passes to repay drawing it
 
 
-def is_worth_sketching(sample: Sample, alphas: int) -> bool:
-    """Only for folds, which share one. It would take a single path's workspace past a quarter of X."""
-    data = sample.data
-    is_large = data.is_dense and data.X.itemsize == 8 and data.X.nbytes > SMALL_WORKSPACE
-    return is_large and len(sample.order) > 0 and data.rows <= _MOST_ROWS and alphas >= _FEWEST_ALPHAS
-
-
 class Sketch:
     def __init__(self, data: Data, job: Job) -> None:
         X, groups = as_dense(data.X), -(-data.features // GROUP)
@@ -41,14 +34,19 @@ class Sketch:
         job.map(lambda span: scan_sketch(*arguments, *span), self._spans(job))
 
 
-def sketch_of(data: Data, job: Job) -> Sketch:
-    shared = vars(data)
-    with shared.setdefault("sketch_lock", threading.Lock()):
-        if "sketch" not in shared:
-            shared["sketch"] = Sketch(data, job)
-    return shared["sketch"]
+class SharedSketch:
+    """Drawn by the first fold that asks. A single path has none, to keep its workspace under a quarter of X."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.drawn: Sketch | None = None
 
 
-def forget_sketch(data: Data) -> None:
-    """For a result that keeps its data."""
-    vars(data).pop("sketch", None)
+def sketch_for(sample: Sample, alphas: int, job: Job) -> Sketch | None:
+    data, shared = sample.data, sample.sketch
+    is_large = data.is_dense and data.X.itemsize == 8 and data.X.nbytes > SMALL_WORKSPACE
+    if not (shared and is_large and data.rows <= _MOST_ROWS and alphas >= _FEWEST_ALPHAS):
+        return None
+    with shared.lock:
+        shared.drawn = shared.drawn or Sketch(data, job)
+    return shared.drawn

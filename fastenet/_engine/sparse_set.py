@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.gather import gather_sparse, residuals
+from .._kernels.gather import gather_sparse, sparse_residuals
 from .._kernels.moments import MEAN_REST
 from .._kernels.solver.designs import SparseColumns
 from .._kernels.vectors import Array
@@ -47,4 +47,4 @@ class SparseSet:
         )
 
     def residuals(self, models: Array, job: Job) -> Array:
-        return residuals(self.design, models, job.control)
+        return sparse_residuals(self.design, models, job.control)

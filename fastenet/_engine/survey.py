@@ -17,6 +17,8 @@ from .._runtime.job import Job
 from .routes import READ_RATE, SPARSE_RATE
 from .sample import Sample, aligned_array, blank_summary
 
+_ALL_COLUMNS = np.empty(0)
+
 
 def _column_spans(X: Any, job: Job) -> list[tuple[int, int]]:
     firsts: Any
@@ -29,16 +31,16 @@ def _column_spans(X: Any, job: Job) -> list[tuple[int, int]]:
     return list(pairwise([*sorted({int(first) // LINE * LINE for first in firsts} - {X.columns}), X.columns]))
 
 
-def _scan(X: Any, shifts: Array, R: Array, products: Array, job: Job) -> None:
+def _scan(X: Any, shifts: Array, wanted: Array, R: Array, products: Array, job: Job) -> None:
     if not (isinstance(X, Dense) and X.column_step == 1 and X.rows > X.columns):
-        job.map(lambda span: scan(X, shifts, R, products, *span, job.control), _column_spans(X, job))
+        job.map(lambda span: scan(X, shifts, wanted, R, products, *span, job.control), _column_spans(X, job))
         return
 
     def scan_rows(span: tuple[int, int]) -> Array:  # short rows are read whole, or the prefetcher loses them
         first, stop, part = span[0] * BAND, min(span[1] * BAND, X.rows), aligned_array(products.shape)
         place = first * X.row_step
         rows = X._replace(double=X.double[place:], single=X.single[place:], rows=stop - first)
-        scan(rows, shifts, R[first:], part, 0, X.columns, job.control)
+        scan(rows, shifts, wanted, R[first:], part, 0, X.columns, job.control)
         return part
 
     products[:] = sum(job.map(scan_rows, job.ranges(-(-X.rows // BAND), X.rows * X.columns / READ_RATE)))
@@ -59,7 +61,7 @@ def _statistics(X: Any, pivots: Array, weights: Array, residual: Array, job: Job
     R, view = _room_for_residuals(X, NARROW)
     view[0], view[1] = weights, weights * residual
     sums = aligned_array((NARROW + 1, padded_size(X.columns)))
-    _scan(X, pivots if isinstance(X, Dense) else np.ones(X.columns), R, sums, job)
+    _scan(X, pivots, _ALL_COLUMNS, R, sums, job)
     totals, products, squares = sums[:, : X.columns]
     steps = totals / weights.sum()
     means = pivots + steps
@@ -124,4 +126,4 @@ class Survey:
 
     def scan(self, R: Array, wanted: Array, products: Array, job: Job) -> None:
         """Set `products` to X'R. Only the `wanted` features must be right."""
-        _scan(self.data.by_columns, self.shifts if self.data.is_dense else wanted, R, products, job)
+        _scan(self.data.by_columns, self.shifts, wanted, R, products, job)

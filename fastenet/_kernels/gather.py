@@ -1,7 +1,5 @@
 """Copying chosen columns of X into the solver's designs, and reading residuals back out of them."""
 
-from typing import Any
-
 import numpy as np
 
 from .access import item, load, load_strided, load_up_to, prefetch, store, transpose
@@ -11,11 +9,24 @@ from .control import stopped
 from .moments import shape_of
 from .products import PANEL
 from .simd import LANES, larger, smaller
-from .solver.designs import sizes
+from .solver.designs import SparseColumns, sizes
 from .solver.solve import refresh_state
 from .solver.workspace import COEF, STATE, new_work
 from .storage import Dense, Sparse
-from .vectors import LINE, WORD, Array, add_products, aligned, copy_row, low_bits, odd_lines, padded, zeros
+from .vectors import (
+    LINE,
+    WORD,
+    Array,
+    add_listed_rows,
+    add_products,
+    aligned,
+    copy_row,
+    list_nonzero,
+    low_bits,
+    odd_lines,
+    padded,
+    zeros,
+)
 
 _RUN = 384  # rows of eight residuals that stay in L1
 
@@ -123,7 +134,25 @@ def scatter_products(products: Array, slots: Array, old: int, gram: Array) -> No
 
 
 @entry
-def residuals(design: Any, models: Array, control: Array) -> Array:
+def dense_residuals(matrix: Array, models: Array, start: int, stop: int, states: Array) -> None:
+    """states[:, start:stop] = y - X w, where y follows the features in `matrix`. Its rows are read once for all."""
+    features = len(matrix) - 1
+    used, scales = np.empty((len(models), features + LINE), np.int64), np.empty((len(models), features))
+    for m in range(len(models)):
+        used[m, -1] = list_nonzero(models, m, features, used[m])
+        for i in range(used[m, -1]):
+            scales[m, i] = -models[m, used[m, i]]
+    run = _RUN if len(models) > 1 else 8 * _RUN
+    for first in range(start, stop, run):
+        last = smaller(first + run, stop)
+        for m in range(len(models)):
+            for i in range(first, last, LANES):
+                store(states, (m, i), load(matrix, (features, i)))
+            add_listed_rows(matrix, used[m], scales[m], used[m, -1], states, m, first, last)
+
+
+@entry
+def sparse_residuals(design: SparseColumns, models: Array, control: Array) -> Array:
     """The state of each model of the design's one target."""
     features = shape_of(design.summary)[0]
     work = new_work(features, sizes(design).state, 0, np.empty((0, 0)), control)

@@ -209,7 +209,7 @@ def errors_from_moments(moments: Array, first_target: int, models: Array, errors
                 scales[i] = w = item(path, (m, j))
                 offset -= w * moments[j, MEAN]
                 size += w * (w * moments[j, SQUARES])
-            add_listed_rows(moments, used, scales, count, product, 0)
+            add_listed_rows(moments, used, scales, count, product, 0, 0, features)
             total = splat(0.0)
             for j in range(0, features, LANES):
                 total += load(product, (0, j)) * load_up_to(path, (m, j), features - j)

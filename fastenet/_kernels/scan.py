@@ -79,7 +79,9 @@ def _scan_flat(
                 products[b, j] += lane_sum(tile[b])
 
 
-def _scan_dense(X: Dense, shifts: Array, R: Array, products: Array, start: int, stop: int, control: Array) -> None:
+def _scan_dense(
+    X: Dense, shifts: Array, wanted: Array, R: Array, products: Array, start: int, stop: int, control: Array
+) -> None:
     wide = R.shape[1 if X.column_step == 1 else 0] == BATCH
     for b in range(BATCH if wide else NARROW + 1):
         for j in range(start, stop, LANES):
@@ -107,11 +109,13 @@ def _narrow_step(sums: Any, X: Sparse, e: int, R: Array) -> Any:
     return sums[0] + weighted, sums[1] + value * item(R, (i, 1)), sums[2] + weighted * value
 
 
-def _scan_sparse(X: Sparse, shifts: Array, R: Array, products: Array, start: int, stop: int, control: Array) -> None:
+def _scan_sparse(
+    X: Sparse, shifts: Array, wanted: Array, R: Array, products: Array, start: int, stop: int, control: Array
+) -> None:
     """Entries are taken in pairs or fours, to hide the latency of an addition."""
     for j in range(start, stop):
         first = item(X.starts, j)
-        last = item(X.starts, j + 1) if item(shifts, j) else first
+        last = item(X.starts, j + 1) if len(wanted) == 0 or item(wanted, j) else first
         if R.shape[1] == NARROW:
             even = odd = 0.0, 0.0, 0.0
             for e in range(first, last - 1, 2):
@@ -137,10 +141,12 @@ _scan = by_type("scan", {Dense: _scan_dense, Sparse: _scan_sparse})
 
 
 @entry
-def scan(X: Any, shifts: Array, R: Array, products: Array, start: int, stop: int, control: Array) -> None:
+def scan(
+    X: Any, shifts: Array, wanted: Array, R: Array, products: Array, start: int, stop: int, control: Array
+) -> None:
     """products[b, j] = (X[:, j] - shifts[j]) . residual b, for j in start..stop. `start` is a multiple of LINE.
 
-    R has a residual in each column or, for an F-ordered X, each row. Sparse X is by columns, and is not shifted:
-    there a shift of 0 skips the column, whose products are then 0.
+    R has a residual in each column or, for an F-ordered X, each row. Sparse X is by columns, and is not shifted.
+    Its products are 0 where `wanted` is, unless that is empty.
     """
-    _scan(X, shifts, R, products, start, stop, control)
+    _scan(X, shifts, wanted, R, products, start, stop, control)

@@ -70,12 +70,14 @@ def four_items(values: Array, i: int) -> Any:
 
 
 @inline
-def add_listed_rows(source: Array, rows: Array, scales: Array, count: int, target: Array, k: int) -> None:
-    """target[k] += scales[:count] @ source[rows[:count]]"""
+def add_listed_rows(
+    source: Array, rows: Array, scales: Array, count: int, target: Array, k: int, start: int, stop: int
+) -> None:
+    """target[k, start:stop] += scales[:count] @ source[rows[:count], start:stop]"""
     for i in range(0, count - 3, 4):
-        add_four_rows(source, four_items(rows, i), four_items(scales, i), target, k, 0, target.shape[1])
+        add_four_rows(source, four_items(rows, i), four_items(scales, i), target, k, start, stop)
     for i in range(count & -4, count):
-        add_row(source, item(rows, i), item(scales, i), target, k, 0, target.shape[1])
+        add_row(source, item(rows, i), item(scales, i), target, k, start, stop)
 
 
 @inline

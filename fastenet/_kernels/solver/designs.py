@@ -134,7 +134,7 @@ correlate = by_type(
 
 @inline
 def _add_four_at_a_time(matrix: Array, work: Work, members: int, count: int, scales: int, row: int) -> None:
-    add_listed_rows(matrix, work.lists[members], work.table[scales], count, work.states, row)
+    add_listed_rows(matrix, work.lists[members], work.table[scales], count, work.states, row, 0, work.states.shape[1])
 
 
 def _gram_combine(design: Gram, work: Work, members: int, count: int, scales: int, row: int) -> None:
