@@ -1,6 +1,7 @@
 """The table of ratios, and its publication in docs/."""
 
 import json
+import math
 import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,7 +13,7 @@ from benchmarks.workloads import WORKLOADS
 
 ROOT = Path(__file__).parents[1]
 AT_DEFAULT = f"{OURS}-default"
-_SECTIONS = ["descent", "fit", "path", "cv", "many", "form", "embed"]
+_SECTIONS = ["descent", "fit", "path", "cv", "many", "shape", "form", "embed"]
 _UNITS = {"s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs")], "B": [(1e6, "MB"), (1e3, "kB")]}
 
 
@@ -63,6 +64,12 @@ def _in_sections(rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: _SECTIONS.index(row.name.split("-")[0]))
 
 
+def _means(rows: list[Row]) -> str:
+    equal = geometric_mean(row.ratio for row in rows)
+    default = geometric_mean(row.values[row.peer] / row.values.get(AT_DEFAULT, math.nan) for row in rows)
+    return f"{_figure(equal)}x, or {_figure(default)}x at the default tol"
+
+
 def table(rows: list[Row]) -> str:
     rows = _in_sections(rows)
     cells = [["workload", OURS, "at default tol", "fastest peer", "peer's figure", "ratio", "target", "met"]]
@@ -78,9 +85,10 @@ def table(rows: list[Row]) -> str:
     lines = ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells]
 
     notes = [f"{row.name}: {row.note}." for row in rows if row.note]
-    if exact := [row.ratio for row in rows if row.name in WORKLOADS and row.ratio]:
-        mean = _figure(geometric_mean(exact))
-        notes.insert(0, f"Geometric mean over {len(exact)} exact-solver workloads: {mean}x.")
+    exact = [row for row in rows if row.name in WORKLOADS and row.ratio]
+    if main := [row for row in exact if not row.name.startswith("shape")]:
+        notes.insert(0, f"Geometric mean over the {len(main)} `fit`, `path`, `cv` and `many` rows: {_means(main)}.")
+        notes.insert(1, f"With the {len(exact) - len(main)} `shape` rows too: {_means(exact)}.")
     for reason in ("absent", "failed", "timed out", "inaccurate"):
         if names := {key for row in rows for key, value in row.values.items() if value == reason}:
             where = "" if reason == "absent" else " on some workloads"

@@ -48,8 +48,8 @@ def _dense(n: int, p: int, rho: float) -> Callable[[np.random.Generator], Data]:
     return partial(datasets.dense, n=n, p=p, rho=rho)
 
 
-def _text(n: int, p: int, rho: float) -> Callable[[np.random.Generator], Data]:
-    return partial(datasets.text_like, n=n, p=p, rho=rho)
+def _text(n: int, p: int, rho: float, relevant: int = 200) -> Callable[[np.random.Generator], Data]:
+    return partial(datasets.text_like, n=n, p=p, rho=rho, relevant=relevant)
 
 
 def _real(name: str) -> Callable[[np.random.Generator], Data]:
@@ -98,9 +98,7 @@ for task in ("fit", "path"):
     for name, ratio in _REAL_RATIOS.items():
         WORKLOADS[f"{task}-real-{name}-ratio{ratio}"] = Workload(task, _real(name), ratio, 10)
 WORKLOADS |= {
-    "path-sparse-20000x50000-large-support": Workload(
-        "path", partial(datasets.text_like, n=20_000, p=50_000, relevant=5000), 1, 3
-    ),
+    "path-sparse-20000x50000-large-support": Workload("path", _text(20_000, 50_000, 0, 5000), 1, 3),
     "cv-tall-50000x200": Workload("cv", _dense(50_000, 200, 0.5), 0.5, 20),
     "cv-real-hepatic": Workload("cv", _real("hepatic"), 0.5, 10),
     "cv-real-tissue": Workload("cv", _real("tissue"), 0.5, 10),
@@ -114,6 +112,22 @@ WORKLOADS |= {
     "many-targets-cv-shared": Workload("targets_cv", _targets, 0.5, 5, None, ("sklearn-gram",), _SUBSET),
     "many-resamples-200x2000x100": Workload("resamples", _dense(2000, 100, 0.5), 0.5, 10, _bootstraps, note=_OWN_ROWS),
 }
+
+# Between the shapes above, where routes meet. They were chosen for being fastenet's worst.
+_STRONG_PEERS = ("sklearn-gram", "adelie", "adelie-threads", "glmnet", "skglm")
+for task, kind, generator, n, p, rho in [
+    ("fit", "dense", _dense, 5000, 350, 0),
+    ("fit", "dense", _dense, 20_000, 200, 0),
+    ("fit", "dense", _dense, 20_000, 500, 0.7),
+    ("fit", "dense", _dense, 2000, 1000, 0),
+    ("fit", "dense", _dense, 10_000, 1000, 0.7),
+    ("fit", "dense", _dense, 1000, 10_000, 0),
+    ("path", "dense", _dense, 10_000, 1000, 0.7),
+    ("fit", "sparse", partial(_text, relevant=2000), 8000, 9000, 0),
+    ("path", "sparse", partial(_text, relevant=2000), 8000, 9000, 0),
+    ("path", "sparse", partial(_text, relevant=100), 100_000, 6000, 0),
+]:
+    WORKLOADS[f"shape-{task}-{kind}-{n}x{p}-rho{rho}"] = Workload(task, generator(n, p, rho), 1, 3, None, _STRONG_PEERS)
 
 
 @lru_cache(maxsize=1)
