@@ -57,6 +57,7 @@ class DirectSolver:
         warm = int(start is not None)
 
         def solve_span(span: tuple[int, int]) -> float:
+            # Small designs stay in one compiled loop over the targets.
             if isinstance(self.design, Gram) and self.features >= FEWEST_FEATURES and alphas.shape[1] > LANES:
                 for t in range(*span):
                     bundler = Bundler(first_target + t, l1_ratio)

@@ -33,10 +33,11 @@ def moments_bytes(features: int, targets: int) -> float:
 def moments_seconds(rows: float, features: int, targets: int, nonzeros: float | None) -> float:
     variables = features + targets
     dense = rows * (features * (features / 2 + targets) / PRODUCT_RATE + variables / READ_RATE / 2)
-    scatter = min(max(features / 3400, 0.25), 1.6)  # an update of X'X is dearer the less of it stays in cache
-    sparse = (
-        math.inf if nonzeros is None else (nonzeros + rows) * (nonzeros / rows * scatter + targets + 4) / SPARSE_RATE
-    )
+    if nonzeros is None:
+        sparse = math.inf
+    else:
+        scatter = min(max(features / 3400, 0.25), 1.6)  # an update of X'X is dearer the less of it stays in cache
+        sparse = (nonzeros + rows) * (nonzeros / rows * scatter + targets + 4) / SPARSE_RATE
     return min(dense, sparse) + 1.5 * features * variables / SPARSE_RATE
 
 

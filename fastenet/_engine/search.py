@@ -22,7 +22,7 @@ from .wide_ridge import solve_wide_ridge
 
 _FEWEST_CANDIDATES = 100
 _SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
-_NEAR_MISS = 0.9
+_DENSE_NEAR_MISS, _SPARSE_NEAR_MISS = 0.9, 0.8  # urges that earn a place in the set. A sparse column costs less.
 _DEEPEST_URGE = 3  # of the features that a rough solve leaves out
 _GREATEST_HEIGHT = 1e9
 _FIRST = np.zeros(1, np.int64)
@@ -39,6 +39,7 @@ class Search:
         self.survey, self.target, self.options, self.job = survey, target, options, job
         self.set = Subproblem(survey, target, l1_ratio, options)
         self.may_outgrow = may_outgrow
+        self.near_miss = _DENSE_NEAR_MISS if survey.data.is_dense else _SPARSE_NEAR_MISS
         l1, l2, lower, upper = penalty_terms(survey.summary, target, l1_ratio, options)
         self.movable = lower < upper
         self.movable_count = np.count_nonzero(self.movable)
@@ -84,7 +85,7 @@ class Search:
                 self.rows[0, :-EXTRAS] = start[self.set.features]
             states = self.set.fresh_states(self.rows, self.job)
         self.outside.check(states, np.array([1.0 if relative else alpha]))
-        wanted = self._candidates(0.0 if relative else _NEAR_MISS)
+        wanted = self._candidates(0.0 if relative else self.near_miss)
         wanted[self.urges.argmax()] = True  # so that the set is never empty
         self._admit(wanted, False)
         if not relative:
@@ -149,7 +150,7 @@ class Search:
 
     def _renew(self, checked_alpha: float, next_alpha: float, may_evict: bool) -> None:
         # The strong rule: at a smaller alpha, a correlation is likely to be no larger than now.
-        wanted = self._candidates(min(next_alpha / checked_alpha, _NEAR_MISS) if checked_alpha > 0 else 1.0)
+        wanted = self._candidates(min(next_alpha / checked_alpha, self.near_miss) if checked_alpha > 0 else 1.0)
         if (
             self.outside.has_violators() and not self.outside.members[wanted].any()
         ):  # eager insiders must not keep violators out

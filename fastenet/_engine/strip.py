@@ -12,6 +12,7 @@ from .._kernels.control import ROWS_READ
 from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT
 from .._kernels.products import FAR_OFF
 from .._kernels.solver.models import STATUS
+from .._kernels.solver.path import ROUGH
 from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import CONVERGED
 from .._kernels.strip import TOTAL_SQUARES, TOTALS, strip_sums
@@ -34,13 +35,9 @@ _MOST_COST = 0.8  # as a share of all of X'X's
 
 
 def _suits_a_strip(data: Data, l1_ratio: float) -> bool:
-    is_large = data.features >= _FEWEST_COLUMNS and data.rows >= 12 * max(_FEWEST_PILOT_ROWS, 4 * data.features)
-    return (
-        is_large
-        and moments_seconds(data.rows, data.features, 1, None) > _LEAST_SECONDS
-        and data.is_dense
-        and l1_ratio > 0
-    )
+    n, p = data.rows, data.features
+    is_very_tall = p >= _FEWEST_COLUMNS and n >= 12 * max(_FEWEST_PILOT_ROWS, 4 * p)
+    return is_very_tall and data.is_dense and l1_ratio > 0 and moments_seconds(n, p, 1, None) > _LEAST_SECONDS
 
 
 def _pulls(moments: Array, coef: Array, alpha: float, l1_ratio: float, options: Options) -> tuple[Array, Array]:
@@ -63,7 +60,7 @@ def _run_pilot(data: Data, grid: Array, l1_ratio: float, options: Options, job: 
     moments = moments_of(Sample(data, data.weights, rows), job)
     if not (is_finite(moments) and moments[WEIGHT, HEADER] > 0):
         return None
-    solver = DirectSolver.from_moments(moments, p, options._replace(aim=1e-3, max_iter=_PILOT_SWEEPS), None)
+    solver = DirectSolver.from_moments(moments, p, options._replace(aim=ROUGH, max_iter=_PILOT_SWEEPS), None)
     start = solver.solve(0, grid, False, l1_ratio, None, job).coef
     pull, hold = _pulls(moments, start[0], grid.item(), l1_ratio, options)
     unexplained = max(moments[p, SQUARES] - (start[0] * moments[p, :p]).sum(), 0.0)
@@ -76,11 +73,8 @@ def _run_pilot(data: Data, grid: Array, l1_ratio: float, options: Options, job: 
     one, first, second = (strip_seconds(data.rows, p, count) for count in (possible.sum(), sure.sum(), later))
     if min(one, first + second) > _MOST_COST * moments_seconds(data.rows, p, 1, None):
         return None
-    return (
-        start,
-        np.append(moments[: p + 1, MEAN], np.zeros(2 * LINE)),
-        possible if one < first + 1.2 * second else sure,
-    )
+    means = np.append(moments[: p + 1, MEAN], np.zeros(2 * LINE))  # kernels read whole registers
+    return start, means, possible if one < first + 1.2 * second else sure
 
 
 def _add_strip(moments: Array, data: Data, shifts: Array, chosen: Array, job: Job) -> bool:
