@@ -23,7 +23,7 @@ def _patience(design: Any, model: Array) -> int:
     """The sweeps that cost as much as Newton steps would for a bundle after `model`, or 0 if it is too soon for one."""
     selected = int(np.count_nonzero(model[:-EXTRAS]))
     if isinstance(design, SparseColumns) and selected:  # at the top of a grid, a sweep could spoil an exact 0
-        return 40 + selected // 15
+        return 40 + selected // 15 + (selected // 150) ** 2
     return 14 + selected // 50 if selected >= _FEWEST_SELECTED else 0
 
 

@@ -21,7 +21,6 @@ from .starts import guess_model
 from .workspace import COEF, CORRELATION, STATE, Work, new_work
 
 _HOPELESS = -1.0
-_BOLDNESS = 0.55  # the best over-relaxation is about 1 + this times the share of the error that a sweep leaves
 
 
 @inline
@@ -71,19 +70,22 @@ def solve_bundle(
     set_problem(work, design.summary, target, l1_ratio, options)
     lanes = new_lanes(work.notes[0].features, work.states.shape[1])
     _start(design, work, lanes, models, first, len(models), warm)
-    relaxation, rate, goal = 1.0, 0.0, np.inf
-    earlier = previous = np.inf
+    relaxation, goal = 1.0, np.inf
+    marked, marked_change = 0, np.inf  # the rate is measured over ever longer runs of sweeps, as it grows unsteady
     for sweeps in range(1, smaller(patience, options.max_iter) + 1):
         change = sweep_lanes(design, work, lanes, relaxation)
-        if sweeps > 1:
-            rate = smaller(root(change / earlier) if sweeps > 2 else change / previous, 1.0)
-            if change <= goal:
-                share = _certify(design, work, lanes, options, models, first, sweeps)
-                if not 0 < share < 1:
-                    return share == 1
-                goal = share * change
-            if not change * rate ** (patience - sweeps) <= goal or stopped(control):
+        if stopped(control):
+            break
+        if sweeps > 1 and change <= goal:
+            share = _certify(design, work, lanes, options, models, first, sweeps)
+            if not 0 < share < 1:
+                return share == 1
+            goal = share * change
+        if sweeps > marked + (marked + 2) // 4:
+            # A few sweeps cannot show that a rate is very near 1.
+            rate = smaller((change / marked_change) ** (1 / (sweeps - marked)), 1 - 0.5 / sweeps)
+            if not change * rate ** (patience - sweeps) <= goal:
                 break
-        relaxation = 1 + _BOLDNESS * root(rate)
-        earlier, previous = previous, change
+            relaxation = 1 + 0.55 * root(rate) + 0.2 * rate**8  # fitted to the best for each rate
+            marked, marked_change = sweeps, change
     return False
