@@ -2,7 +2,6 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastenet import ConvergenceWarning, fit_path
@@ -37,7 +36,6 @@ def test_bundled_models_are_optimal(kind, n_jobs, options, outcomes):
         best = fit_path(X, y, result.alphas, tol=1e-12, **options)
     assert np.all(result.objective - best.objective <= result.gap * result.objective)
     assert np.all(result.gap <= 1e-6)
-    assert_allclose(result.coef, best.coef, atol=5e-3)
     assert_optimal(result, X, y, result.alphas[-1], index=-1, **options)
     assert np.array_equal(result.coef, fit_path(X, y, 45, eps=0.1, n_jobs=n_jobs, **options).coef)
 

@@ -100,7 +100,7 @@ def test_a_thread_that_outlives_the_main_one():
 LONG_CALLS = {
     "small descent": "fastenet.elastic_net_gradient_descent(X[:9, :3], y[:9], max_iter=10**size, tol=0)",
     "wide descent": "fastenet.elastic_net_gradient_descent(X[:99], y[:99], 0.1, 0.1, 1e-4, 10**size, 0)",
-    "path": "fastenet.fit_path(X, y, 5 * size**4, tol=1e-14)",
+    "path": "fastenet.fit_path(X, y, 12 * size**3, tol=1e-14)",
     "cv": "fastenet.fit_cv(X, y, 10 * size, cv=2 + 50 * (size - 1), progress=False)",
     "resamples": "fastenet.fit_resamples(X, y, 0.1, n_resamples=10 * size**4)",
 }
