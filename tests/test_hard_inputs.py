@@ -307,3 +307,8 @@ def test_a_very_weak_penalty_on_wide_data_takes_few_iterations(route, correlatio
     y = X[:, ::3] @ np.random.default_rng(1).normal(size=434)
     alpha = 1e-6 * fit_path(X, y, 1, l1_ratio).alphas[0]
     assert_optimal(fit(X, y, alpha, l1_ratio, max_iter=1500), X, y, alpha, l1_ratio)
+
+
+def test_a_top_alpha_that_overflows_ends():
+    X, y = regression(100, 70)
+    assert fit(X, y, 1e300, 1.0, penalty_factor=np.full(70, 1e-320)).converged

@@ -53,7 +53,6 @@ class DirectSolver:
     ) -> Models:
         """A path for each row of `alphas`, which run downwards. `start` has a row for each too."""
         rows = blank_models(alphas.shape, self.features, alphas, start)
-
         warm = int(start is not None)
 
         def solve_span(span: tuple[int, int]) -> float:

@@ -8,8 +8,8 @@ import numpy as np
 from .._inputs.data import IN_ORDER, Data
 from .._inputs.folds import Folds, Parts
 from .._kernels.control import ROWS_READ
+from .._kernels.errors import add_errors_on_rows, errors_from_moments
 from .._kernels.moments import HEADER, WEIGHT, complete
-from .._kernels.predict import add_errors_on_rows, errors_from_moments
 from .._kernels.row_sets import sort_rows
 from .._kernels.solver.models import INTERCEPT
 from .._kernels.solver.penalty import Options

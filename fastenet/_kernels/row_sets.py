@@ -7,8 +7,8 @@ import numpy as np
 from .blocks import Block, copy_columns, new_block, row_and_weight
 from .compiler import by_type, entry, inline
 from .control import stopped
+from .errors import add_errors_on_rows
 from .moments import HEADER, WEIGHT, complete, reset
-from .predict import add_errors_on_rows
 from .products import summarize_rows
 from .simd import larger, smaller
 from .solver.designs import Columns, Gram

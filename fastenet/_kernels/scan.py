@@ -53,19 +53,12 @@ def _scan_flat(
                 return
             for j in range(start, whole, LANES):
                 ahead = j + reach if j + reach < stop else j + reach - (stop - start) + band * X.row_step
-                add_tile(
-                    _scan_band(flat, X, R, first, j, ahead, load(shifts, j), LANES, wide), 1.0, products, 0, sums, j
-                )
+                tile = _scan_band(flat, X, R, first, j, ahead, load(shifts, j), LANES, wide)
+                add_tile(tile, 1.0, products, 0, sums, j)
             if whole < stop:
                 shift = load_up_to(shifts, whole, stop - whole)
-                add_tile(
-                    _scan_band(flat, X, R, first, whole, whole, shift, stop - whole, wide),
-                    1.0,
-                    products,
-                    0,
-                    sums,
-                    whole,
-                )
+                tile = _scan_band(flat, X, R, first, whole, whole, shift, stop - whole, wide)
+                add_tile(tile, 1.0, products, 0, sums, whole)
         return
     for first in range(0, X.rows, _RUN):
         if stopped(control):

@@ -50,12 +50,12 @@ def _certify(design: Any, work: Work, lanes: Lanes, options: Options, models: Ar
             work.states[STATE, i] = item(lanes.state, (i, lane))
         plain_gap, scaled_gap, objective, noise, _ = duality_gap(design, work)
         work.notes[0].drift = drift = LOST_TO_UPDATES * noise
-        gap, allowed = larger(smaller(plain_gap, scaled_gap), 0.0), options.aim * objective - noise - drift
+        gap, allowed = smaller(plain_gap, scaled_gap), options.aim * objective - noise - drift
         if work.notes[0].unpenalised or not 0 < allowed < np.inf:
             return _HOPELESS
         if not gap <= allowed:
             return share_to_leave(plain_gap, scaled_gap, allowed)
-        outcome = objective, (gap + drift) / objective, sweeps, CONVERGED
+        outcome = objective, (larger(gap, 0.0) + drift) / objective, sweeps, CONVERGED
         record_model(design, work, options.intercept, models, first + lane, outcome)
     return 1.0
 

@@ -12,7 +12,7 @@ from ..simd import larger, root, smaller
 from ..vectors import Array, list_nonzero, padded
 from .designs import column_dot, sizes
 from .models import ALPHA, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
-from .penalty import Options, set_alpha, set_problem
+from .penalty import HUGE, Options, set_alpha, set_problem
 from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, refresh_state, solve
 from .starts import keep_state, start_model
 from .workspace import (
@@ -90,7 +90,7 @@ def _lead_in(design: Any, work: Work, l1_ratio: float, options: Options, models:
     if row == 0:
         refresh_state(design, work)
     above = models[row - 1, ALPHA] if row else _largest_useful_alpha(design, work, l1_ratio)
-    step = smaller(above / _LEAD_IN_STEP**3, 1e10 * alpha)
+    step = smaller(above / _LEAD_IN_STEP**3, smaller(1e10 * alpha, HUGE))
     if not step > 2 * alpha:
         return
     while step > 2 * alpha:
