@@ -48,7 +48,7 @@ ROUTES = {
     "sketched": ("working set", {"search.sketch_for": _sketch_if_possible}),
     "bundled": (
         "moments",
-        {"direct.FEWEST_FEATURES": 0, "bundles.FEWEST_FEATURES": 0, "bundles._FEWEST_SELECTED": 1},
+        {"bundles._FEWEST_FEATURES": 0, "bundles._FEWEST_SELECTED": 1},
     ),
     "strip": (
         "moments",

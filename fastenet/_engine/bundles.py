@@ -15,8 +15,12 @@ from .._kernels.vectors import Array
 from .._runtime.job import Job
 
 FEWEST_ALPHAS = 3
-FEWEST_FEATURES = 400  # of a Gram design. A smaller one stays in cache, where Newton steps are as quick.
+_FEWEST_FEATURES = 400  # of a Gram design. A smaller one stays in cache, where Newton steps are as quick.
 _FEWEST_SELECTED = 150
+
+
+def suits_bundles(design: Any, features: int) -> bool:
+    return isinstance(design, SparseColumns) or (isinstance(design, Gram) and features >= _FEWEST_FEATURES)
 
 
 def _patience(design: Any, model: Array) -> int:
@@ -41,9 +45,7 @@ class Bundler:
             solve_targets(*problem, rows[None, :1], 0, 0, True, kept[:1], job.control)
             rows[1:, ALPHA] *= rows[0, ALPHA]
             first = 1
-        is_large = isinstance(design, SparseColumns) or (
-            isinstance(design, Gram) and rows.shape[1] - EXTRAS >= FEWEST_FEATURES
-        )
+        is_large = suits_bundles(design, rows.shape[1] - EXTRAS)
         while first < len(rows):
             warm, may_bundle = max(warm, first), is_large and self._is_quick and len(rows) - first >= FEWEST_ALPHAS
             if may_bundle and warm and (patience := _patience(design, rows[warm - 1])):

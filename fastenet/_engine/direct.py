@@ -14,7 +14,7 @@ from .._kernels.solver.penalty import Options
 from .._kernels.solver.solve import UNRESOLVED
 from .._kernels.vectors import Array
 from .._runtime.job import Job
-from .bundles import FEWEST_FEATURES, Bundler
+from .bundles import Bundler, suits_bundles
 from .models import Models, blank_models
 from .orthogonal import resolve
 from .routes import gram_solve_seconds
@@ -57,7 +57,7 @@ class DirectSolver:
 
         def solve_span(span: tuple[int, int]) -> float:
             # Small designs stay in one compiled loop over the targets.
-            if isinstance(self.design, Gram) and self.features >= FEWEST_FEATURES and alphas.shape[1] > LANES:
+            if suits_bundles(self.design, self.features) and alphas.shape[1] > LANES:
                 for t in range(*span):
                     bundler = Bundler(first_target + t, l1_ratio)
                     bundler.solve(self.design, self.options, rows[t], 0, warm, relative, ABSENT, job.share(len(rows)))

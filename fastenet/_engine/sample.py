@@ -91,6 +91,13 @@ def moments_of(sample: Sample, job: Job) -> Array:
     return parts[0] if len(parts) == 1 else merged(np.stack(parts))
 
 
+def centred(shifts: Array, totals: Array, squares: Array, weight: float) -> tuple[Array, Array, Array]:
+    """From weighted sums of shifted values and of their squares: the means, their rests, and the centred squares."""
+    steps = totals / weight
+    means = shifts + steps
+    return means, (shifts - means) + steps, np.maximum(squares - steps * totals, 0.0)
+
+
 def is_finite(summary: Array) -> bool:
     return np.count_nonzero(np.isfinite(summary[:, SQUARES])) == len(summary) and math.isfinite(
         summary.item(WEIGHT, HEADER)

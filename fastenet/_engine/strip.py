@@ -21,7 +21,7 @@ from .._runtime.job import Job
 from .direct import DirectSolver
 from .models import Models
 from .routes import moments_seconds, strip_seconds
-from .sample import Sample, blank_moments, is_finite, merged, moments_of
+from .sample import Sample, blank_moments, centred, is_finite, merged, moments_of
 
 _FEWEST_COLUMNS = 80  # with fewer, all of X'X costs little more than reading X
 _FEWEST_PILOT_ROWS, _ROWS_PER_PILOT_ROW = 1024, 32
@@ -86,9 +86,7 @@ def _add_strip(moments: Array, data: Data, shifts: Array, chosen: Array, job: Jo
     moments[WEIGHT, HEADER] = weight = data.weights.sum() if len(data.weights) else data.rows
     totals, squares = (np.append(sums[row, :p], sums[row, -1]) for row in (TOTALS, TOTAL_SQUARES))
     steps, rows, summary = totals / weight, np.append(p, chosen), moments[: p + 1]
-    summary[:, MEAN] = shifts[: p + 1] + steps
-    summary[:, MEAN_REST] = (shifts[: p + 1] - summary[:, MEAN]) + steps
-    summary[:, SQUARES] = squares - steps * totals
+    summary[:, MEAN], summary[:, MEAN_REST], summary[:, SQUARES] = centred(shifts[: p + 1], totals, squares, weight)
     moments[rows, :p] = sums[: len(rows), :p] - np.outer(steps[rows], totals[:p])
     moments[:p, chosen] = moments[chosen, :p].T
     return is_finite(moments) and bool(np.all(steps * totals <= FAR_OFF * summary[:, SQUARES]))
@@ -103,21 +101,21 @@ def solve_on_strip(
         return None
     p, (guess, shifts, wanted) = data.features, pilot
     start = guess if start is None else start
-    centred, known = blank_moments(p, 1, 1)[0], np.zeros(p, bool)
+    moments, known = blank_moments(p, 1, 1)[0], np.zeros(p, bool)
     for _ in range(_PASSES):
         chosen = np.flatnonzero(wanted & ~known)
         if strip_seconds(data.rows, p, len(chosen)) > moments_seconds(data.rows, p, 1, None):
             return None
-        if not _add_strip(centred, data, shifts, chosen, job):
+        if not _add_strip(moments, data, shifts, chosen, job):
             return None
         known[chosen] = True
         factors = np.where(known, options.factors if len(options.factors) else np.ones((1, p)), np.inf)
-        solver = DirectSolver.from_moments(merged(centred[None]), p, options._replace(factors=factors), None)
+        solver = DirectSolver.from_moments(merged(moments[None]), p, options._replace(factors=factors), None)
         models = solver.solve(0, grid, False, l1_ratio, start, job)
         if models.extras[0, STATUS] != CONVERGED:
             return None
         pull, hold = _pulls(solver.summary, models.coef[0], grid.item(), l1_ratio, options)
         if np.all(known | (pull <= hold)):
-            return models, centred
+            return models, moments
         start, wanted = models.coef, pull > _NEAR_MISS * hold
     return None

@@ -15,7 +15,7 @@ from .._kernels.summarize import NEARLY_FULL
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .routes import READ_RATE, SPARSE_RATE
-from .sample import Sample, aligned_array, blank_summary
+from .sample import Sample, aligned_array, blank_summary, centred
 
 _ALL_COLUMNS = np.empty(0)
 
@@ -63,9 +63,7 @@ def _statistics(X: Any, pivots: Array, weights: Array, residual: Array, job: Job
     sums = aligned_array((NARROW + 1, padded_size(X.columns)))
     _scan(X, pivots, _ALL_COLUMNS, R, sums, job)
     totals, products, squares = sums[:, : X.columns]
-    steps = totals / weights.sum()
-    means = pivots + steps
-    return means, (pivots - means) + steps, np.maximum(squares - steps * totals, 0.0), products
+    return *centred(pivots, totals, squares, weights.sum()), products
 
 
 def _dense_statistics(values: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, ...]:
