@@ -53,10 +53,15 @@ ROUTES = {
     "strip": (
         "moments",
         {
-            "strip._suits_a_strip": lambda data, l1_ratio: data.is_dense and data.rows >= 12,
+            "strip._suits_a_strip": lambda data, l1_ratio, rival: data.rows >= 12,
             "strip._pilot_rows": lambda data: np.arange(0, data.rows, 2),
-            "strip.moments_seconds": lambda *_: np.inf,
+            "strip.strip_seconds": lambda *_: 0.0,
         },
+    ),
+    "rounded whole": ("moments", {"single.rounded_seconds": lambda *_: (0.0, False), "single._MOSTLY_ZEROS": 0}),
+    "rounded": (
+        "working set",
+        {"single.rounded_seconds": lambda *_: (0.0, True), "refinement._SMALL_SET": 9},
     ),
 }
 
@@ -72,7 +77,8 @@ def forced(way):
     with contextlib.ExitStack() as stack:
         if route:
             stack.enter_context(mock.patch("fastenet._api.fit._TINY", 0))
-            for name, value in {"routes.route_costs": costs, "search._FEWEST_CANDIDATES": 3, **lifted}.items():
+            always = {"routes.route_costs": costs, "single.route_costs": costs, "outside._FEWEST_CANDIDATES": 3}
+            for name, value in {**always, "single.rounded_seconds": lambda *_: (np.inf, False), **lifted}.items():
                 stack.enter_context(mock.patch(f"fastenet._engine.{name}", value))
         yield
 
@@ -138,6 +144,8 @@ def run_case(seed):
         assert_optimal(result, X, y, own_alpha, l1_ratio, index, **{**options, "sample_weight": row_weights})
 
     entry = rng.choice(["fit", "warm", "targets", "path", "cv", "groups", "rolling", "resamples"])
+    if route in ("strip", "rounded", "rounded whole"):  # these are for single fits
+        entry = "warm" if seed % 4 == 0 else "fit"
     with forced(route):
         if entry in ("fit", "warm") or n < 12:
             start = rng.normal(size=p) * unit * rng.choice([1, 100]) if entry == "warm" else None

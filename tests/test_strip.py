@@ -15,7 +15,7 @@ from .data import regression
 
 @pytest.fixture(scope="module")
 def very_tall():
-    return regression(40_003, 151, correlation=0.0)
+    return regression(80_003, 151, correlation=0.0)
 
 
 def assert_same_model(result, expected):
@@ -46,7 +46,7 @@ def test_sums_match_numpy(rows, columns, count, order, dtype):
         {"standardize": True, "positive": True},
         {"penalty_factor": [1] * 149 + [0, np.inf]},
         {"bounds": ([-np.inf] * 150 + [0.25], 1.0)},
-        {"sample_weight": np.arange(40_003) % 3},
+        {"sample_weight": np.arange(80_003) % 3},
     ],
 )
 @pytest.mark.parametrize("order", "CF")
@@ -60,9 +60,9 @@ def test_a_strip_gives_what_all_the_moments_do(very_tall, order, options):
 
 def test_a_feature_that_the_pilot_cannot_see_is_found(very_tall):
     X, y = (array.copy() for array in very_tall)
-    unseen = np.setdiff1d(np.arange(len(y)), strip._pilot_rows(Data(X, y)))[:4000]
+    unseen = np.setdiff1d(np.arange(len(y)), strip._pilot_rows(Data(X, y)))[:8000]
     X[:, 77] = 0.0
-    X[unseen, 77] = np.resize([1.0, -1.0], 4000)
+    X[unseen, 77] = np.resize([1.0, -1.0], 8000)
     y += 9 * X[:, 77]
     with mock.patch.object(strip, "_add_strip", wraps=strip._add_strip) as passes:
         result = fit(X, y, 0.3)
@@ -81,7 +81,7 @@ def test_a_pilot_with_an_outlier_costs_no_digits(very_tall):
     assert_same_model(fit(X, y, 0.3, sample_weight=weights), expected)
 
 
-@pytest.mark.parametrize("row", [0, 40_002])
+@pytest.mark.parametrize("row", [0, 80_002])
 def test_a_bad_value_is_named(very_tall, row):
     X, y = very_tall[0].copy(), very_tall[1]
     X[row, 150] = np.nan

@@ -69,7 +69,10 @@ def test_a_set_too_large_to_keep_is_read_in_pieces(order):
     rng = np.random.default_rng(0)
     X, weights = np.asarray(rng.normal(3, size=(7001, 1300)), order=order), np.arange(7001) % 50
     y = X[:, :330].sum(axis=1)
-    with mock.patch.object(DenseSet, "_pieces", autospec=True, side_effect=DenseSet._pieces) as pieces:
+    with (
+        mock.patch("fastenet._api.fit.solve_single", return_value=None),
+        mock.patch.object(DenseSet, "_pieces", autospec=True, side_effect=DenseSet._pieces) as pieces,
+    ):
         result = fit(X, y, 0.1, 1.0, sample_weight=weights)
     assert pieces.called
     assert_allclose(result.coef, fit(Moments.from_data(X, y, weights), alpha=0.1, l1_ratio=1.0).coef, atol=1e-7)

@@ -7,10 +7,10 @@ import numpy as np
 from .._engine.direct import DirectSolver, variances_of
 from .._engine.models import Models
 from .._engine.moments import Moments
-from .._engine.routes import MOMENTS, STRIP, choose_route, gram_solve_seconds
+from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds
 from .._engine.sample import Sample, check_skipped_rows
+from .._engine.single import solve_single
 from .._engine.solvers import Solver, prepare, solve_in_any_order
-from .._engine.strip import solve_on_strip
 from .._inputs.data import IN_ORDER, Data, as_dense
 from .._inputs.numbers import library_of, read_real
 from .._inputs.options import (
@@ -66,9 +66,9 @@ def _solve(
             solver = DirectSolver.from_moments(problem._for_solving(), problem.features, options, None)
         else:
             check_skipped_rows(problem, job)
-            may_skip_products = route == MOMENTS and grid.size == 1 and not relative
-            if may_skip_products and (found := solve_on_strip(problem, grid, l1_ratio, options, start, job)):
-                return *found, STRIP
+            is_single = problem.is_dense and grid.size == 1 and not relative
+            if is_single and (found := solve_single(problem, route, grid.item(), l1_ratio, options, start, job)):
+                return found
             solver = prepare(Sample(problem, problem.weights), route, options, job)
         job.stage(MODELS_FITTED, grid.size)
         return solve_in_any_order(solver, 0, grid, relative, l1_ratio, start, job), solver.summary, route

@@ -13,11 +13,10 @@ from .._kernels.solver.designs import Columns, Gram
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .._runtime.limits import require_memory
-from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE, SWEEP_RATE
+from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE, SWEEP_RATE, VERY_OBLONG
 from .sample import aligned_array, blank_moments
 from .survey import Survey
 
-_VERY_WIDE = 20  # columns for each row
 _REUSED_MEMORY = 30_000_000  # bytes; malloc gets larger blocks from the system each time, a page fault at a time
 _PIECE = 512  # rows that are copied at a time, of a set too large to keep
 
@@ -48,7 +47,7 @@ class DenseSet:
         else:
             self._copy(slots, job)
         # X'X is the quicker well past n columns. A very wide X does without, to keep its workspace small.
-        is_few = count <= (n / 2 if p > _VERY_WIDE * n else 1.5 * n)
+        is_few = count <= (n / 2 if p > VERY_OBLONG * n else 1.5 * n)
         self.design = self._gram(gram, slots, job) if is_few else Columns(summary, self._copies[: count + 1])
 
     def residuals(self, models: Array, job: Job) -> Array:

@@ -15,23 +15,47 @@ from .sample import aligned_array
 from .sketch import Sketch
 from .survey import Survey
 
+NEAR_MISS = 0.9  # an urge that earns a place in the set
+_FEWEST_CANDIDATES = 100
+_SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
 _MOST_BLUR = 0.15  # of an urge, for all features but
 _BLURRED_FEATURES = 100
+_DEEPEST_URGE = 3  # of the features that a rough solve leaves out
+_GREATEST_HEIGHT = 1e9
 _SHARP = np.zeros(BATCH)
 
 
-class Outside:
+def most_eager(urges: Array, mask: Array, room: int) -> Array:
+    """The features of a mask with the greatest urges."""
+    eager = mask.nonzero()[0]
+    return eager[urges[eager].argpartition(-room)[-room:]] if len(eager) > room else eager
+
+
+class Gates:
     """A feature's *urge* is its correlation over its penalty, so a violator's is above 1."""
 
-    def __init__(self, survey: Survey, l1: Array, may_rise: Array, may_fall: Array, job: Job) -> None:
-        self.survey, self.job = survey, job
-        self._padded_gates = aligned_array((GATE_ROWS, padded_size(len(l1))))
-        self._gates = gates = self._padded_gates[:, : len(l1)]
+    def __init__(self, l1: Array, may_rise: Array, may_fall: Array) -> None:
+        self.padded = aligned_array((GATE_ROWS, padded_size(len(l1))))
+        gates = self.padded[:, : len(l1)]
         self.members, self.urges = gates[OUTSIDE], gates[URGE]  # a member has 1, and the set's own features 0
-        self.members[:] = 1.0
-        inverse = 1 / np.maximum(l1, 1 / HUGE)
-        np.multiply(inverse, may_rise, out=gates[UP])
-        np.multiply(inverse, may_fall, out=gates[DOWN])
+        self.errors, self.members[:] = gates[ERROR], 1.0
+        self.inverse = 1 / np.maximum(l1, 1 / HUGE) * (may_rise | may_fall)
+        np.multiply(self.inverse, may_rise, out=gates[UP])
+        np.multiply(self.inverse, may_fall, out=gates[DOWN])
+
+    def room(self, in_use: int) -> int:
+        """How many features may join in one round."""
+        return max(_FEWEST_CANDIDATES, in_use, int(len(self.urges) * _SHARE_OF_CANDIDATES))
+
+    def height(self) -> float:
+        """The multiple of alpha for a rough solve. Far below where the set would do, a model is slow and no guide."""
+        return min(max(self.urges[self.members > 0].max(initial=0.0) / _DEEPEST_URGE, 1.0), _GREATEST_HEIGHT)
+
+
+class Outside(Gates):
+    def __init__(self, survey: Survey, l1: Array, may_rise: Array, may_fall: Array, job: Job) -> None:
+        super().__init__(l1, may_rise, may_fall)
+        self.survey, self.job = survey, job
         self._products = aligned_array((NARROW + 1, padded_size(len(l1))))
         self._violators = np.empty(0, np.int64)
         self._sketch: Sketch | None = None
@@ -39,9 +63,9 @@ class Outside:
     def use_sketch(self, sketch: Sketch) -> None:
         """From now on an urge may be an upper bound. A feature that is wrongly let in just stays at 0."""
         self._sketch = sketch
-        self._gates[ERROR] = self._sketch.errors
+        self.errors[:] = self._sketch.errors
         with np.errstate(over="ignore"):
-            relative = self._sketch.errors * np.maximum(self._gates[UP], self._gates[DOWN])
+            relative = self._sketch.errors * self.inverse
         rank = max(len(relative) - _BLURRED_FEATURES, 0)
         self._usual_error = np.partition(relative, rank)[rank]
 
@@ -54,7 +78,7 @@ class Outside:
             if len(alphas) > NARROW and len(self._products) < BATCH:
                 self._products = aligned_array((BATCH, self._products.shape[1]))
             blurs = self._scan(self.survey.residuals(*states), inverse_alphas)
-        counts = screen(self._products, self._padded_gates, inverse_alphas, blurs)
+        counts = screen(self._products, self.padded, inverse_alphas, blurs)
         self._violators = (self.urges > 1).nonzero()[0]
         return counts
 

@@ -9,13 +9,15 @@ from typing import Any
 from .._runtime.job import WORTH_WATCHING
 from .._runtime.limits import fits_in_memory
 
-MOMENTS, COLUMNS, WORKING_SET, STRIP = "moments", "columns", "working set", "strip"
+MOMENTS, COLUMNS, WORKING_SET, STRIP, ROUNDED = "moments", "columns", "working set", "strip", "rounded"
 
 MAX_MOMENT_COLUMNS = 10_000
 SMALL_WORKSPACE = 2**23  # bytes that are allowed whatever the size of X
+VERY_OBLONG = 20  # times as many rows as columns, or the reverse, from which the workspace must be a small part of X
 
 # Multiply-adds a second.
 PRODUCT_RATE = 110e9  # cross-products of a block that is in cache
+CODE_RATE = 400e9  # the same for 16-bit codes
 SWEEP_RATE = 10e9  # column dots and updates
 READ_RATE = 4e9  # passes over X
 SPARSE_RATE = 1e9
@@ -43,6 +45,17 @@ def moments_seconds(rows: float, features: int, targets: int, nonzeros: float | 
 
 def strip_seconds(rows: int, features: int, chosen: int) -> float:
     return rows * features * ((chosen + 1) / PRODUCT_RATE + 1 / READ_RATE / 2)
+
+
+def rounded_seconds(rows: int, columns: int) -> tuple[float, bool]:
+    """For one fit on a rounded X, and whether it is quicker, and there is room, to keep the codes."""
+    size, whole, kept = rows * columns, math.inf, math.inf
+    if columns <= rows and fits_in_memory(4 * moments_bytes(columns, 1)):
+        whole = _ROUND + size * (1.4 / READ_RATE + columns / 2 / CODE_RATE) + 1.5 * columns**2 / SPARSE_RATE
+    if columns <= VERY_OBLONG * rows and (rows <= VERY_OBLONG * columns or 2 * size <= SMALL_WORKSPACE):
+        kept = 3 * _ROUND + 2.6 * size / READ_RATE + rows * min(columns, 300) ** 2 / 2 / CODE_RATE
+    keeps = kept < whole and fits_in_memory(4.0 * size)
+    return kept if keeps else whole, keeps
 
 
 def gram_solve_seconds(rows: float, features: int) -> float:

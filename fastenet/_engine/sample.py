@@ -73,6 +73,12 @@ def seconds_to_summarize(data: Data, rows: int) -> float:
     return moments_seconds(rows, data.features, data.targets, nonzeros)
 
 
+def spans_with_moments(data: Data, count: int, seconds: float, job: Job, share: int = 16) -> list[tuple[int, int]]:
+    """As `job.ranges`, where each thread needs moments of its own."""
+    affordable = int(max(data.values.nbytes / share, SMALL_WORKSPACE) / moments_bytes(data.features, data.targets))
+    return job.ranges(count, min(seconds, affordable * WORTH_A_THREAD))
+
+
 def moments_of(sample: Sample, job: Job) -> Array:
     data = sample.data
     job.stage(ROWS_READ, sample.size)
@@ -84,9 +90,7 @@ def moments_of(sample: Sample, job: Job) -> Array:
         summaries = job.map(lambda shard: summarize_shard(*arguments, shard, shards, job.control), range(shards))
         moments[:, HEADER:] = summaries[0][:, HEADER:]
         return moments
-    # Each thread needs moments of its own.
-    affordable = int(max(data.values.nbytes / 16, SMALL_WORKSPACE) / moments_bytes(data.features, data.targets))
-    spans = job.ranges(sample.size, min(seconds, affordable * WORTH_A_THREAD))
+    spans = spans_with_moments(data, sample.size, seconds, job)
     parts = job.map(lambda span: summarize(X, Y, sample.weights, sample.order, *span, job.control), spans)
     return parts[0] if len(parts) == 1 else merged(np.stack(parts))
 

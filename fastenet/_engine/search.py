@@ -13,18 +13,14 @@ from .._kernels.solver.solve import ITERATION_LIMIT
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .models import Models, nonzero_part
-from .outside import Outside
+from .outside import NEAR_MISS, Outside, most_eager
 from .routes import has_outgrown
 from .sketch import sketch_for
 from .subproblem import Subproblem
 from .survey import Survey
 from .wide_ridge import solve_wide_ridge
 
-_FEWEST_CANDIDATES = 100
-_SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
-_DENSE_NEAR_MISS, _SPARSE_NEAR_MISS = 0.9, 0.8  # urges that earn a place in the set. A sparse column costs less.
-_DEEPEST_URGE = 3  # of the features that a rough solve leaves out
-_GREATEST_HEIGHT = 1e9
+_SPARSE_NEAR_MISS = 0.8  # a sparse column costs less
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -39,7 +35,7 @@ class Search:
         self.survey, self.target, self.options, self.job = survey, target, options, job
         self.set = Subproblem(survey, target, l1_ratio, options)
         self.may_outgrow = may_outgrow
-        self.near_miss = _DENSE_NEAR_MISS if survey.data.is_dense else _SPARSE_NEAR_MISS
+        self.near_miss = NEAR_MISS if survey.data.is_dense else _SPARSE_NEAR_MISS
         l1, l2, lower, upper = penalty_terms(survey.summary, target, l1_ratio, options)
         self.movable = lower < upper
         self.movable_count = np.count_nonzero(self.movable)
@@ -98,9 +94,7 @@ class Search:
         """Grow the set by rough solves until no violator has to wait. Returns the iterations spent."""
         spent = 0.0
         while self.outside.has_violators() and spent < self.options.max_iter:
-            # Far below the alpha for which the set would do, a model is dense, slow to find, and no guide.
-            height = np.clip(self.urges[self.outside.members > 0].max() / _DEEPEST_URGE, 1.0, _GREATEST_HEIGHT)
-            self.rows[0, ALPHA] = alpha * height
+            self.rows[0, ALPHA] = alpha * self.outside.height()
             self.set.solve(self.rows, 0, 1, False, self.job, rough=True)
             spent += self.rows[0, ITERATIONS]
             self.outside.check(self.set.states(self.rows, _FIRST, self.job), np.array([alpha]))
@@ -163,14 +157,11 @@ class Search:
         wanted = self.forced.copy()
         in_use = self.set.features[self.rows[:, :-EXTRAS].any(axis=0)]
         wanted[in_use] = True
-        eager = np.flatnonzero((self.urges > threshold) & ~wanted)
-        room = max(_FEWEST_CANDIDATES, len(in_use), int(len(wanted) * _SHARE_OF_CANDIDATES))
+        room = self.outside.room(len(in_use))
         spare = self.set.usual_size - int(np.count_nonzero(wanted))
         if spare > room // 4 and len(self.survey.rows) < len(wanted):
             room = min(room, spare)  # take fewer rather than cross the usual size
-        if len(eager) > room:
-            eager = eager[np.argpartition(self.urges[eager], -room)[-room:]]
-        wanted[eager] = True
+        wanted[most_eager(self.urges, (self.urges > threshold) & ~wanted, room)] = True
         return wanted
 
     def _admit(self, wanted: Array, may_evict: bool) -> None:

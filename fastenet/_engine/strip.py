@@ -20,7 +20,7 @@ from .._kernels.vectors import LINE, Array
 from .._runtime.job import Job
 from .direct import DirectSolver
 from .models import Models
-from .routes import moments_seconds, strip_seconds
+from .routes import strip_seconds
 from .sample import Sample, blank_moments, centred, is_finite, merged, moments_of
 
 _FEWEST_COLUMNS = 80  # with fewer, all of X'X costs little more than reading X
@@ -29,15 +29,15 @@ _RUN = 64  # adjacent rows of the pilot
 _PILOT_SWEEPS = 200
 _POSSIBLE, _SURE = -1.0, 2.0  # standard errors by which a feature beats its penalty in the pilot
 _NEAR_MISS = 0.8
-_LEAST_SECONDS = 4e-3  # for all of X'X, if a pilot is to repay its set-up
+_LEAST_SECONDS = 4e-3  # for the other way, if a pilot is to repay its set-up
 _PASSES = 3
-_MOST_COST = 0.8  # as a share of all of X'X's
+_MOST_COST = 0.9  # as a share of the other way's
 
 
-def _suits_a_strip(data: Data, l1_ratio: float) -> bool:
+def _suits_a_strip(data: Data, l1_ratio: float, rival: float) -> bool:
     n, p = data.rows, data.features
     is_very_tall = p >= _FEWEST_COLUMNS and n >= 12 * max(_FEWEST_PILOT_ROWS, 4 * p)
-    return is_very_tall and data.is_dense and l1_ratio > 0 and moments_seconds(n, p, 1, None) > _LEAST_SECONDS
+    return is_very_tall and l1_ratio > 0 and rival > _LEAST_SECONDS
 
 
 def _pulls(moments: Array, coef: Array, alpha: float, l1_ratio: float, options: Options) -> tuple[Array, Array]:
@@ -54,7 +54,9 @@ def _pilot_rows(data: Data) -> Array:
     return (np.arange(runs)[:, None] * (data.rows // runs) + np.arange(_RUN)).ravel()
 
 
-def _run_pilot(data: Data, grid: Array, l1_ratio: float, options: Options, job: Job) -> tuple[Array, ...] | None:
+def _run_pilot(
+    data: Data, rival: float, grid: Array, l1_ratio: float, options: Options, job: Job
+) -> tuple[Array, ...] | None:
     """The pilot's model, its means and the features of the first strip, or None if strips would not pay."""
     p, rows = data.features, _pilot_rows(data)
     moments = moments_of(Sample(data, data.weights, rows), job)
@@ -71,7 +73,7 @@ def _run_pilot(data: Data, grid: Array, l1_ratio: float, options: Options, job: 
     chances[pull - error > _NEAR_MISS**2 * hold] = 1.0
     later = LINE + int(np.nansum(chances[possible & ~sure]))
     one, first, second = (strip_seconds(data.rows, p, count) for count in (possible.sum(), sure.sum(), later))
-    if min(one, first + second) > _MOST_COST * moments_seconds(data.rows, p, 1, None):
+    if min(one, first + second) > _MOST_COST * rival:
         return None
     means = np.append(moments[: p + 1, MEAN], np.zeros(2 * LINE))  # kernels read whole registers
     return start, means, possible if one < first + 1.2 * second else sure
@@ -94,17 +96,18 @@ def _add_strip(moments: Array, data: Data, shifts: Array, chosen: Array, job: Jo
 
 @np.errstate(all="ignore")  # the moments route reports bad values
 def solve_on_strip(
-    data: Data, grid: Array, l1_ratio: float, options: Options, start: Array | None, job: Job
+    data: Data, rival: float, alpha: float, l1_ratio: float, options: Options, start: Array | None, job: Job
 ) -> tuple[Models, Array] | None:
-    """The model and a summary of the data, or None if all of X'X is the better way."""
-    if not (_suits_a_strip(data, l1_ratio) and (pilot := _run_pilot(data, grid, l1_ratio, options, job))):
+    """The model and a summary of the data, or None if another way, which takes `rival` seconds, is better."""
+    grid = np.full((1, 1), alpha)
+    if not (_suits_a_strip(data, l1_ratio, rival) and (pilot := _run_pilot(data, rival, grid, l1_ratio, options, job))):
         return None
     p, (guess, shifts, wanted) = data.features, pilot
     start = guess if start is None else start
     moments, known = blank_moments(p, 1, 1)[0], np.zeros(p, bool)
     for _ in range(_PASSES):
         chosen = np.flatnonzero(wanted & ~known)
-        if strip_seconds(data.rows, p, len(chosen)) > moments_seconds(data.rows, p, 1, None):
+        if strip_seconds(data.rows, p, len(chosen)) > rival:
             return None
         if not _add_strip(moments, data, shifts, chosen, job):
             return None

@@ -19,6 +19,15 @@ from .survey import Survey
 _MOST_KEPT = 20  # states
 
 
+def options_for(options: Options, target: int, features: Array, rough: bool) -> Options:
+    factors, bounds, intercept, standardize, tol, aim, max_iter = options
+    return Options(
+        factors[min(target, len(factors) - 1), features][None] if len(factors) else factors,
+        np.ascontiguousarray(bounds[:, features]) if len(bounds) else bounds,
+        intercept, standardize, max(tol, ROUGH * rough), max(aim, ROUGH * rough), max_iter,
+    )  # fmt: skip
+
+
 class Subproblem:
     """A feature keeps its slot while it stays, so that only newcomers are read from X."""
 
@@ -47,13 +56,7 @@ class Subproblem:
         self, rows: Array, first: int, warm: int, relative: bool, job: Job, rough: bool = False, carried: int = 0
     ) -> None:
         """The first `carried` rows are the last of the call before."""
-        factors, bounds = self.options.factors, self.options.bounds
-        options = self.options._replace(
-            factors=factors[min(self.target, len(factors) - 1), self.features][None] if len(factors) else factors,
-            bounds=np.ascontiguousarray(bounds[:, self.features]) if len(bounds) else bounds,
-        )
-        if rough:
-            options = options._replace(tol=max(options.tol, ROUGH), aim=max(options.aim, ROUGH))
+        options = options_for(self.options, self.target, self.features, rough)
         earlier, self._kept = self._kept, ABSENT
         if not isinstance(self._columns.design, Gram) and len(rows) <= _MOST_KEPT:
             self._kept = aligned_array((len(rows), self.target_state.shape[1] + LINE), np.empty)

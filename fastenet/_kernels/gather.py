@@ -96,6 +96,21 @@ def gather_sparse(
         starts[f + 1] = count
 
 
+@inline
+def stage_slots(matrix: Array, slots: Array, first: int, rows: int, band: Array, block: Array) -> None:
+    """block[:rows] = matrix[slots, first : first + rows]', by way of a `band` of LINE rows."""
+    count = len(slots)
+    for a in range(0, count, LINE):
+        for k in range(smaller(LINE, count - a)):
+            coming = item(slots, smaller(a + k + LINE, count - 1)) * matrix.shape[1] + first
+            for t in range(0, rows, LANES):
+                prefetch(matrix, coming + t)
+                store(band, (k, t), load(matrix, (item(slots, a + k), first + t)))
+        for k in range(0, LINE, LANES):
+            for t in range(0, rows, LANES):
+                transpose(band, k, t, block, a + k)
+
+
 @entry
 def add_cross_products(
     matrix: Array, slots: Array, old: int, start: int, stop: int, products: Array, control: Array
@@ -107,15 +122,7 @@ def add_cross_products(
         rows = smaller(BLOCK_ROWS, stop - first)
         if stopped(control):
             break
-        for a in range(0, count, LINE):
-            for k in range(smaller(LINE, count - a)):
-                coming = slots[smaller(a + k + LINE, count - 1)] * matrix.shape[1] + first
-                for t in range(0, rows, LANES):
-                    prefetch(matrix, coming + t)
-                    store(band, (k, t), load(matrix, (item(slots, a + k), first + t)))
-            for k in range(0, LINE, LANES):
-                for t in range(0, rows, LANES):
-                    transpose(band, k, t, block, a + k)
+        stage_slots(matrix, slots, first, rows, band, block)
         chosen = low_bits(rows), low_bits(rows - WORD)
         for panel in range(0, count, PANEL):
             for a in range(old, count, LINE):

@@ -81,6 +81,17 @@ def merge(parts: Array, members: Array, merged: Array) -> None:
                 store(merged, (a, j), load(merged, (a, j)) + load(part, (a, j)) + pull * load(steps, (i, j)))
 
 
+@inline
+def mirror(moments: Array, start: int, stop: int) -> None:
+    """Copy the rows start..stop of the lower triangle to the upper."""
+    for first in range(start & -LANES, stop, LANES):
+        for j in range(0, first, LANES):
+            transpose(moments, first, j, moments, first)
+        for a in range(first, smaller(first + LANES, stop)):
+            for j in range(first, a):
+                moments[j, a] = item(moments, (a, j))
+
+
 @entry
 def complete(moments: Array, intercept: bool) -> None:
     """Fill in the upper triangle and, for a model without an intercept, undo the centring of the products."""
@@ -90,9 +101,4 @@ def complete(moments: Array, intercept: bool) -> None:
             pull = moments[WEIGHT, HEADER] * moments[a, MEAN]
             for j in range(smaller(a + 1, features)):
                 moments[a, j] += pull * moments[j, MEAN]
-    for first in range(0, features, LANES):
-        for j in range(0, first, LANES):
-            transpose(moments, first, j, moments, first)
-        for a in range(first, smaller(first + LANES, features)):
-            for j in range(first, a):
-                moments[j, a] = item(moments, (a, j))
+    mirror(moments, 0, features)

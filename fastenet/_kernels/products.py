@@ -72,29 +72,32 @@ def _has_gaps(block: Block, features: int, count: int) -> bool:
 
 
 @inline
-def _choose_shifts(X: Any, Y: Dense, weights: Array, order: Array, start: int, stop: int, block: Block) -> bool:
-    """Take medians of three, and medians of those, over a few evenly spaced rows. False if no row has weight."""
-    values, wanted, count = block.values, 27 if stop - start > 4 * BLOCK_ROWS else 9, 0
+def choose_spaced_rows(weights: Array, order: Array, start: int, stop: int, ids: Array) -> int:
+    """Name 9 or 27 evenly spaced rows of positive weight, and return how many, or 0 if there are none."""
+    wanted, count = 27 if stop - start > 4 * BLOCK_ROWS else 9, 0
     stride = (stop - start) // wanted + 1
     for first in range(start, stop, stride):
         for position in range(first, smaller(first + stride, stop)):
-            block.ids[count], weight = row_and_weight(order, weights, position)
+            ids[count], weight = row_and_weight(order, weights, position)
             if weight > 0:
                 count += 1
                 break
-    if count == 0:
-        return False
-    for t in range(count, wanted):
-        block.ids[t] = block.ids[t - count]
-    read_unshifted(X, Y, block, wanted)
-    while wanted > 1:
-        wanted //= 3
-        for t in range(wanted):
-            for j in range(0, X.columns + Y.columns, LANES):
-                one, other = load(values, (t + wanted, j)), load(values, (t + 2 * wanted, j))
-                median = clip(load(values, (t, j)), smaller(one, other), larger(one, other))
-                store(values, (t if wanted > 1 else SHIFTS, j), median)
-    return True
+    for t in range(count, wanted if count else 0):
+        ids[t] = ids[t - count]
+    return wanted if count else 0
+
+
+@inline
+def take_medians(values: Array, rows: int, columns: int, medians: Array) -> None:
+    """Medians of three rows, and medians of those. `values` is overwritten."""
+    while rows > 1:
+        rows //= 3
+        for t in range(rows):
+            for j in range(0, columns, LANES):
+                one, other = load(values, (t + rows, j)), load(values, (t + 2 * rows, j))
+                store(values, (t, j), clip(load(values, (t, j)), smaller(one, other), larger(one, other)))
+    for j in range(0, columns, LANES):
+        store(medians, j, load(values, (0, j)))
 
 
 @inline
@@ -121,8 +124,11 @@ def summarize_rows(
     For moments, `summary` and `cross` are one. For no products, there are no shards.
     """
     values, variables = block.values, X.columns + Y.columns
-    if not _choose_shifts(X, Y, weights, order, start, stop, block):
+    spaced = choose_spaced_rows(weights, order, start, stop, block.ids)
+    if spaced == 0:
         return
+    read_unshifted(X, Y, block, spaced)
+    take_medians(values, spaced, variables, values[SHIFTS])
     bands = range(shard * LINE, variables if shards else 0, larger(shards, 1) * LINE)
     steps = BLOCK_ROWS * (variables // LINE + 2) ** 2 // 4  # rows of tiles
     for attempt in range(_ATTEMPTS):

@@ -6,7 +6,7 @@ A *narrow* pass has two residuals, and also sums squares weighted by the first. 
 from typing import Any
 
 from .access import item, load, load_up_to, prefetch, store
-from .compiler import by_type, entry, inline
+from .compiler import by_type, entry, inline, kernel
 from .control import stopped
 from .simd import LANES, lane_of, lane_sum, smaller, splat
 from .storage import Dense, Sparse
@@ -72,6 +72,17 @@ def _scan_flat(
                 products[b, j] += lane_sum(tile[b])
 
 
+@kernel
+def add_narrow_products(
+    X: Dense, shifts: Array, R: Array, products: Array, start: int, stop: int, control: Array
+) -> None:
+    # Each constant gives its own loop.
+    if len(X.double):
+        _scan_flat(X.double, X, shifts, R, False, products, start, stop, control)
+    else:
+        _scan_flat(X.single, X, shifts, R, False, products, start, stop, control)
+
+
 def _scan_dense(
     X: Dense, shifts: Array, wanted: Array, R: Array, products: Array, start: int, stop: int, control: Array
 ) -> None:
@@ -79,15 +90,12 @@ def _scan_dense(
     for b in range(BATCH if wide else NARROW + 1):
         for j in range(start, stop, LANES):
             store(products, (b, j), 0.0)
-    # Each constant gives its own loop.
-    if len(X.double) and wide:
-        _scan_flat(X.double, X, shifts, R, True, products, start, stop, control)
+    if not wide:
+        add_narrow_products(X, shifts, R, products, start, stop, control)
     elif len(X.double):
-        _scan_flat(X.double, X, shifts, R, False, products, start, stop, control)
-    elif wide:
-        _scan_flat(X.single, X, shifts, R, True, products, start, stop, control)
+        _scan_flat(X.double, X, shifts, R, True, products, start, stop, control)
     else:
-        _scan_flat(X.single, X, shifts, R, False, products, start, stop, control)
+        _scan_flat(X.single, X, shifts, R, True, products, start, stop, control)
 
 
 @inline

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from .access import item, load, load_strided, load_up_to, place_of, prefetch, prefetch_at, store, transpose
-from .compiler import by_type, inline
+from .compiler import allocator, by_type, inline
 from .simd import LANES, lane_sum, larger, smaller, splat
 from .vectors import Array, clear_row, padded
 
@@ -62,6 +62,25 @@ def _fetch_sparse(X: Sparse, i: int, coming: int, j: int, block: Array, place: A
 fetch = by_type("fetch", {Dense: _fetch_dense, Sparse: _fetch_sparse})
 
 
+@allocator
+def rows_of(X: Dense, first: int, count: int) -> Dense:
+    place = first * X.row_step
+    return Dense(X.double[place:], X.single[place:], count, X.columns, X.row_step, X.column_step)
+
+
+@inline
+def stage_lanes(X: Dense, first: int, count: int, j: int, band: Array, block: Array, column: int) -> None:
+    """block[:count, column:] = a register of X[first : first + count, j:], for X in F order."""
+    for k in range(smaller(LANES, X.columns - j)):
+        for t in range(0, count, LANES):
+            position, left = (j + k) * X.column_step + first + t, count - t
+            prefetch_at(memory_of_rows(X, position + count, 1)[0])
+            values = load_up_to(X.double, position, left) if len(X.double) else load_up_to(X.single, position, left)
+            store(band, (k, t), values)
+    for t in range(0, count, LANES):
+        transpose(band, 0, t, block, column)
+
+
 def _stage_columns(X: Dense, ids: Array, count: int, band: Array, block: Array, offset: int) -> None:
     if X.column_step == 1:
         return
@@ -69,13 +88,11 @@ def _stage_columns(X: Dense, ids: Array, count: int, band: Array, block: Array, 
     for t in range(count):
         is_run &= item(ids, t) == item(ids, 0) + t
     for j in range(0, X.columns, LANES):
+        if is_run:
+            stage_lanes(X, item(ids, 0), count, j, band, block, offset + j)
+            continue
         for k in range(smaller(LANES, X.columns - j)):
-            for t in range(0, count if is_run else 0, LANES):
-                position, left = (j + k) * X.column_step + item(ids, t), count - t
-                prefetch_at(memory_of_rows(X, position + count, 1)[0])
-                values = load_up_to(X.double, position, left) if len(X.double) else load_up_to(X.single, position, left)
-                store(band, (k, t), values)
-            for t in range(0 if is_run else count):
+            for t in range(count):
                 band[k, t] = element(X, item(ids, t), j + k)
         for t in range(0, count, LANES):
             transpose(band, 0, t, block, offset + j)
@@ -139,6 +156,11 @@ def row_part(flat: Array, X: Dense, i: int, j: int) -> Any:
         return load_up_to(flat, position, X.columns - j)
     prefetch(flat, position + 4 * X.row_step)
     return load_strided(flat, position, X.column_step, X.columns - j)
+
+
+@inline
+def any_row_part(X: Dense, i: int, j: int) -> Any:
+    return row_part(X.double, X, i, j) if len(X.double) else row_part(X.single, X, i, j)
 
 
 @inline

@@ -8,14 +8,14 @@ X is stored as *lines*, its rows or its columns. Each line is used twice while i
 
 from typing import Any, NamedTuple
 
-from ..access import item, load, load_up_to, prefetch, store
+from ..access import item, load, load_up_to, store
 from ..compiler import inline
-from ..simd import LANES, lane_sum, smaller, splat
+from ..lines import line_pass
+from ..simd import LANES, lane_sum, splat
 from ..vectors import Array, clear_row
 from .update import FIT_GRADIENT, WEIGHTS, Rule, subgradient
 
 TARGET, ERROR = 0, 1  # rows of `vectors`
-_SHORT_LINE, _AHEAD = 1024, 128  # short lines are prefetched four lines ahead, and long ones within themselves
 
 
 class DenseLines(NamedTuple):
@@ -37,8 +37,9 @@ class SparseLines(NamedTuple):
 
 
 @inline
-def _multiplier(route: Any, state: Array, rule: Rule, line: int, product: float) -> float:
+def _multiplier(facts: Any, line: int, product: float) -> float:
     """From a line's dot product, the multiple of it to add to the sum."""
+    route, state, rule = facts
     if route.by_rows:
         error = product + state[WEIGHTS, route.features] - route.vectors[TARGET, line]
         route.vectors[ERROR, line] = error
@@ -54,36 +55,19 @@ def _share(route: Any, shard: int, shards: int) -> tuple[int, int]:
     return lines * shard // shards, lines * (shard + 1) // shards
 
 
+@inline
+def _no_shift(facts: Any, j: int) -> float:
+    return 0.0
+
+
+_add_lines = line_pass(_multiplier, _no_shift)
+
+
 def dense_pass(route: DenseLines, state: Array, rule: Rule, sums: Array, shard: int, shards: int) -> None:
-    """Four lines at a time. The last four are added to the sum while the next four stream in from memory."""
-    X, length = route.values, route.features if route.by_rows else route.rows
-    source, row = (state, WEIGHTS) if route.by_rows else (route.vectors, ERROR)
+    length, vector = (route.features, state[WEIGHTS]) if route.by_rows else (route.rows, route.vectors[ERROR])
     start, stop = _share(route, shard, shards)
     clear_row(sums, shard)
-    ahead = 4 * length if length < _SHORT_LINE else _AHEAD
-    m0 = m1 = m2 = m3 = 0.0
-    old0 = old1 = old2 = old3 = start * length
-    for line in range(start, stop + 4 if stop > start else start, 4):
-        new0, new1 = smaller(line, stop - 1) * length, smaller(line + 1, stop - 1) * length
-        new2, new3 = smaller(line + 2, stop - 1) * length, smaller(line + 3, stop - 1) * length
-        d0 = d1 = d2 = d3 = splat(0.0)
-        for j in range(0, length, LANES):
-            for coming in (new0, new1, new2, new3):
-                prefetch(X, coming + j + ahead)
-            left, v = length - j, load(source, (row, j))
-            d0 += v * load_up_to(X, new0 + j, left)
-            d1 += v * load_up_to(X, new1 + j, left)
-            d2 += v * load_up_to(X, new2 + j, left)
-            d3 += v * load_up_to(X, new3 + j, left)
-            total = load(sums, (shard, j))
-            total += m0 * load_up_to(X, old0 + j, left) + m1 * load_up_to(X, old1 + j, left)
-            total += m2 * load_up_to(X, old2 + j, left) + m3 * load_up_to(X, old3 + j, left)
-            store(sums, (shard, j), total)
-        m0 = _multiplier(route, state, rule, line, lane_sum(d0)) if line < stop else 0.0
-        m1 = _multiplier(route, state, rule, line + 1, lane_sum(d1)) if line + 1 < stop else 0.0
-        m2 = _multiplier(route, state, rule, line + 2, lane_sum(d2)) if line + 2 < stop else 0.0
-        m3 = _multiplier(route, state, rule, line + 3, lane_sum(d3)) if line + 3 < stop else 0.0
-        old0, old1, old2, old3 = new0, new1, new2, new3
+    _add_lines((route, state, rule), route.values, length, vector, sums[shard], start, stop)
 
 
 def sparse_pass(route: SparseLines, state: Array, rule: Rule, sums: Array, shard: int, shards: int) -> None:
@@ -94,7 +78,7 @@ def sparse_pass(route: SparseLines, state: Array, rule: Rule, sums: Array, shard
         product = 0.0
         for e in range(route.starts[line], route.starts[line + 1]):
             product += item(route.values, e) * item(source, (row, item(route.indices, e)))
-        multiplier = _multiplier(route, state, rule, line, product)
+        multiplier = _multiplier((route, state, rule), line, product)
         for e in range(route.starts[line], route.starts[line + 1]):
             sums[shard, item(route.indices, e)] += multiplier * item(route.values, e)
 

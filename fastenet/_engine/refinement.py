@@ -1,0 +1,161 @@
+"""One model on dense data: found on a rounded X, then corrected and proved by a pass over X itself.
+
+docs/method.md derives the proof.
+"""
+
+import contextlib
+import math
+
+import numpy as np
+
+from .._inputs.data import Data
+from .._inputs.options import ABSENT
+from .._kernels.moments import MEAN, SQUARES
+from .._kernels.screen import screen
+from .._kernels.solver.designs import Gram
+from .._kernels.solver.models import ALPHA, EXTRAS, GAP, ITERATIONS, OBJECTIVE
+from .._kernels.solver.path import solve_targets
+from .._kernels.solver.penalty import NEGLIGIBLE, Options, penalty_terms
+from .._kernels.solver.solve import CONVERGED
+from .._kernels.surrogate import distance, pose
+from .._kernels.vectors import Array
+from .._runtime.job import Job
+from .models import Models
+from .outside import NEAR_MISS, Gates, most_eager
+from .rounded import Rounded
+from .subproblem import options_for
+
+_CLOSE_MISS = 0.97  # an urge that earns a place in the set even when there are no violators
+_SMALL_SET = 1000
+_EXACT_PASSES, _RESTARTS = 5, 4
+_MOST_ITERATIONS = 2000
+
+
+class _UnsuitedError(Exception):
+    """Rounding hides too much of this problem, or it needs too many features."""
+
+
+class _Refinement:
+    def __init__(self, rounded: Rounded, alpha: float, l1_ratio: float, options: Options) -> None:
+        self.rounded, self.alpha, self.l1_ratio, self.options = rounded, alpha, l1_ratio, options
+        data, summary = rounded.data, rounded.summary
+        l1, _, lower, upper = penalty_terms(summary, 0, l1_ratio, options)
+        self.gates = Gates(alpha * l1, (lower < upper) & (upper > 0), (lower < upper) & (lower < 0))
+        self.bounds = lower, upper
+        norms = np.sqrt(summary[:-1, SQUARES] + (not options.intercept) * rounded.weight * summary[:-1, MEAN] ** 2)
+        self.gates.errors[:], self.gates.members[rounded.features] = norms[:-1], 0.0
+        if not (norms[:-1] * self.gates.inverse).max() * norms[-1] < 1 / NEGLIGIBLE:
+            raise _UnsuitedError
+        self.coef, self.anchor = np.zeros((2, data.features))  # by slot
+        self.gradient, self.squares = rounded.exact(self.coef[: len(rounded.features)])
+        self.iterations = self.restarts = 0
+
+    def run(self, start: Array | None) -> Models:
+        rounded = self.rounded
+        start = np.minimum(np.maximum(0.0 if start is None else start, self.bounds[0]), self.bounds[1])
+        if len(rounded.features):
+            self.coef = start
+        else:
+            self._admit(start.nonzero()[0])
+            self.coef[: len(rounded.features)] = start[rounded.features]
+            self._search()
+        self._solve()
+        for _ in range(_EXACT_PASSES):
+            self.anchor[:] = self.coef
+            self.gradient, self.squares = rounded.exact(self.coef[: len(rounded.features)])
+            self._admit_eager(NEAR_MISS if self._check(self.gradient) else _CLOSE_MISS)
+            extras, change = self._solve(), self._change()
+            moved = distance(rounded.gram, change)
+            if self._check(self.gradient, moved):
+                self._search()
+                self._solve()
+            elif (gap := self._true_gap(extras, change, moved)) <= max(self.options.tol, 1.01 * extras[GAP]):
+                coef = np.zeros((1, rounded.data.features))
+                coef[0, rounded.features], extras[GAP], extras[ITERATIONS] = (
+                    self.coef[: len(change)],
+                    gap,
+                    self.iterations,
+                )
+                return Models(coef, extras[None])
+        raise _UnsuitedError
+
+    def _true_gap(self, extras: Array, change: Array, moved: float) -> float:
+        features = self.rounded.features
+        errors, loss = self.rounded.errors[features], max(extras[OBJECTIVE] * self.rounded.weight, 1e-300)
+        shrink = moved * (errors * self.gates.inverse[features]).max()
+        miss = (shrink * math.sqrt(2 * loss) + 2 * np.abs(change) @ errors) ** 2 / loss
+        return extras[GAP] + math.sqrt(2 * extras[GAP] * miss) + miss / 2 + 2 * shrink
+
+    def _change(self) -> Array:
+        return (self.coef - self.anchor)[: len(self.rounded.features)]
+
+    def _check(self, correlations: Array, blur: float = 0.0) -> bool:
+        """Set the urges. Returns whether the set leaves out a violator, given that r may have moved by `blur`."""
+        return bool(screen(correlations[None], self.gates.padded, np.ones(1), np.array([blur]))[0])
+
+    def _search(self) -> None:
+        """Grow the set by rough solves until the codes show no violator."""
+        while True:
+            change = self._change()
+            if not self._check(self.gradient - self.rounded.gram_times(change) if change.any() else self.gradient):
+                break
+            self._admit_eager(NEAR_MISS)
+            self._solve(rough=True)
+        self._admit_eager(_CLOSE_MISS)
+        if len(self.rounded.features) == 0:
+            self._admit(self.gates.urges.argmax()[None])
+
+    def _admit_eager(self, threshold: float) -> None:
+        gates, room = self.gates, self.gates.room(int(np.count_nonzero(self.coef)))
+        self._admit(most_eager(gates.urges, gates.urges * gates.members > threshold, room))
+
+    def _admit(self, newcomers: Array) -> None:
+        rounded, members = self.rounded, self.gates.members
+        count, most = len(rounded.features), max(_SMALL_SET, 1.5 * rounded.data.rows)
+        if len(newcomers) > most:
+            raise _UnsuitedError
+        if is_full := count + len(newcomers) > most:  # keep only the features in use
+            slots = np.flatnonzero((self.coef != 0) | (self.anchor != 0))
+            self.coef, self.anchor = (np.pad(w[slots], (0, len(w) - len(slots))) for w in (self.coef, self.anchor))
+            members[rounded.features], newcomers = 1.0, np.concatenate([rounded.features[slots], newcomers])
+            self.restarts += 1
+            if self.restarts > _RESTARTS or len(slots) > 0.7 * most:
+                raise _UnsuitedError
+        if len(newcomers):
+            members[newcomers] = 0.0
+            rounded.admit(newcomers, is_full)
+
+    def _solve(self, rough: bool = False) -> Array:
+        """Returns the model's extras."""
+        rounded, count = self.rounded, len(self.rounded.features)
+        at_anchor = self.gradient, self.squares, self.anchor
+        pose(rounded.gram, rounded.features, rounded.summary, *at_anchor, self.options.intercept)
+        rows = np.empty((1, 1, count + EXTRAS))
+        rows[0, 0, :count], rows[0, 0, ALPHA] = self.coef[:count], self.alpha * (self.gates.height() if rough else 1.0)
+        options = options_for(self.options, 0, rounded.features, rough)
+        options = options._replace(max_iter=min(options.max_iter, _MOST_ITERATIONS) - self.iterations)
+        problem, warm = (Gram(rounded.gram), 0, self.l1_ratio, options), int(self.coef.any())
+        if solve_targets(*problem, rows, 0, warm, False, ABSENT, rounded.job.control) != CONVERGED:
+            raise _UnsuitedError
+        self.coef[:count] = rows[0, 0, :count]
+        self.iterations += int(rows[0, 0, ITERATIONS])
+        return rows[0, 0, count:]
+
+
+@np.errstate(all="ignore")  # the other routes report bad values
+def solve_rounded(
+    data: Data,
+    shifts: Array,
+    keeps: bool,
+    alpha: float,
+    l1_ratio: float,
+    options: Options,
+    start: Array | None,
+    job: Job,
+) -> tuple[Models, Array] | None:
+    """The model and a summary of the data, or None if another route has to find them."""
+    rounded = Rounded(data, options.intercept, shifts, keeps, job)
+    if rounded.is_sound:
+        with contextlib.suppress(_UnsuitedError):
+            return _Refinement(rounded, alpha, l1_ratio, options).run(start), rounded.summary
+    return None

@@ -1,0 +1,75 @@
+"""X'r for one model, from one read of a dense X."""
+
+from typing import Any
+
+from .access import item, load, load_up_to, prefetch, store
+from .compiler import entry, inline
+from .control import stopped
+from .lines import line_pass
+from .scan import NARROW, add_narrow_products
+from .simd import LANES, smaller
+from .storage import Dense, element, rows_of
+from .vectors import LINE, Array, clear_row, padded, zeros
+
+_RUN = 2048  # rows
+
+
+@inline
+def _weighted_residual(facts: Any, row: int, fitted: float) -> float:
+    Y, weights, _, target_mean, totals = facts
+    residual = element(Y, row, 0) - target_mean - fitted
+    weighted = residual * item(weights, row) if len(weights) else residual
+    totals[0] += weighted
+    totals[1] += weighted * residual
+    return weighted
+
+
+@inline
+def _mean_of(facts: Any, j: int) -> Any:
+    _, _, means, _, _ = facts
+    return load(means, j)
+
+
+_add_rows = line_pass(_weighted_residual, _mean_of)
+
+
+@inline
+def _add_columns(flat: Array, X: Dense, means: Array, coef: Array, fitted: Array) -> None:
+    for j in range(X.columns):
+        for i in range(0, X.rows if coef[j] else 0, LANES):
+            prefetch(flat, j * X.column_step + i + 16 * LINE)
+            value = load_up_to(flat, j * X.column_step + i, X.rows - i) - item(means, j)
+            store(fitted, (0, i), load(fitted, (0, i)) + item(coef, j) * value)
+
+
+@entry
+def exact_gradient(
+    X: Dense, Y: Dense, weights: Array, means: Array, coef: Array, start: int, stop: int, control: Array
+) -> Array:
+    """Weighted sums over the rows start..stop, for r = y - X coef with `means` taken off: X'r and, last, 1'r and r'r.
+
+    `means` has y's after the features'. It and `coef` have room for whole registers.
+    """
+    p = X.columns
+    sums, R = zeros(NARROW + 1, padded(p) + LINE), zeros(NARROW, _RUN * (X.column_step != 1))
+    facts = Y, weights, means, means[p], sums[0, -2:]
+    for first in range(start, stop, _RUN):
+        last = smaller(first + _RUN, stop)
+        if stopped(control):
+            break
+        if X.column_step == 1:
+            if len(X.double):
+                _add_rows(facts, X.double, p, coef, sums[0], first, last)
+            else:
+                _add_rows(facts, X.single, p, coef, sums[0], first, last)
+            continue
+        part = rows_of(X, first, last - first)
+        clear_row(R, 0)
+        if len(X.double):
+            _add_columns(part.double, part, means, coef, R)
+        else:
+            _add_columns(part.single, part, means, coef, R)
+        for t in range(padded(part.rows)):
+            R[0, t] = _weighted_residual(facts, first + t, R[0, t]) if t < part.rows else 0.0
+        add_narrow_products(part, means, R, sums, 0, p, control)
+    return sums[0]
