@@ -61,7 +61,7 @@ ROUTES = {
     "rounded whole": ("moments", {"single.rounded_seconds": lambda *_: (0.0, False), "single._MOSTLY_ZEROS": 0}),
     "rounded": (
         "working set",
-        {"single.rounded_seconds": lambda *_: (0.0, True), "refinement._SMALL_SET": 9},
+        {"single.rounded_seconds": lambda *_: (0.0, True), "refinement._SMALL_SET": 9, "single._WEAK_HOLD": 0},
     ),
 }
 

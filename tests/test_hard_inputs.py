@@ -312,3 +312,12 @@ def test_a_very_weak_penalty_on_wide_data_takes_few_iterations(route, correlatio
 def test_a_top_alpha_that_overflows_ends():
     X, y = regression(100, 70)
     assert fit(X, y, 1e300, 1.0, penalty_factor=np.full(70, 1e-320)).converged
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bounded_least_squares_on_nearly_equal_columns_takes_few_iterations(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 3)) @ rng.normal(size=(3, 450)) + 1e-4 * rng.normal(size=(30, 450))
+    y = X[:, :150] @ rng.normal(size=150) + 0.01 * rng.normal(size=30)
+    bounds = rng.choice([-np.inf, -1, -0.1, 0, 0.05], 450), rng.choice([0.05, 0.3, np.inf], 450)
+    assert_optimal(fit(X, y, 0.0, bounds=bounds, max_iter=3000), X, y, 0.0, bounds=bounds)

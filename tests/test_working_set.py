@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from fastenet import Moments, fit, fit_cv, fit_path
+from fastenet import ConvergenceWarning, Moments, fit, fit_cv, fit_path
 from fastenet._engine.dense_set import DenseSet
 from fastenet._engine.sketch import Sketch
 from fastenet._inputs.data import Data
@@ -76,3 +76,10 @@ def test_a_set_too_large_to_keep_is_read_in_pieces(order):
         result = fit(X, y, 0.1, 1.0, sample_weight=weights)
     assert pieces.called
     assert_allclose(result.coef, fit(Moments.from_data(X, y, weights), alpha=0.1, l1_ratio=1.0).coef, atol=1e-7)
+
+
+def test_max_iter_counts_every_round():
+    X, y = regression(60, 40_000)
+    with pytest.warns(ConvergenceWarning):
+        result = fit(X, y, 1e-4, 1.0, max_iter=25)
+    assert (result.route, result.n_iter) == ("working set", 25)

@@ -28,7 +28,7 @@ from .subproblem import options_for
 _CLOSE_MISS = 0.97  # an urge that earns a place in the set even when there are no violators
 _SMALL_SET = 1000
 _EXACT_PASSES, _RESTARTS = 5, 4
-_MOST_ITERATIONS = 2000
+_MOST_ITERATIONS = 700
 
 
 class _UnsuitedError(Exception):
@@ -37,7 +37,8 @@ class _UnsuitedError(Exception):
 
 class _Refinement:
     def __init__(self, rounded: Rounded, alpha: float, l1_ratio: float, options: Options) -> None:
-        self.rounded, self.alpha, self.l1_ratio, self.options = rounded, alpha, l1_ratio, options
+        self.rounded, self.alpha, self.l1_ratio = rounded, alpha, l1_ratio
+        self.options = options._replace(max_iter=min(options.max_iter, _MOST_ITERATIONS))
         data, summary = rounded.data, rounded.summary
         l1, _, lower, upper = penalty_terms(summary, 0, l1_ratio, options)
         self.gates = Gates(alpha * l1, (lower < upper) & (upper > 0), (lower < upper) & (lower < 0))
@@ -132,8 +133,7 @@ class _Refinement:
         pose(rounded.gram, rounded.features, rounded.summary, *at_anchor, self.options.intercept)
         rows = np.empty((1, 1, count + EXTRAS))
         rows[0, 0, :count], rows[0, 0, ALPHA] = self.coef[:count], self.alpha * (self.gates.height() if rough else 1.0)
-        options = options_for(self.options, 0, rounded.features, rough)
-        options = options._replace(max_iter=min(options.max_iter, _MOST_ITERATIONS) - self.iterations)
+        options = options_for(self.options, 0, rounded.features, rough, self.iterations)
         problem, warm = (Gram(rounded.gram), 0, self.l1_ratio, options), int(self.coef.any())
         if solve_targets(*problem, rows, 0, warm, False, ABSENT, rounded.job.control) != CONVERGED:
             raise _UnsuitedError

@@ -20,7 +20,9 @@ from .subproblem import Subproblem
 from .survey import Survey
 from .wide_ridge import solve_wide_ridge
 
-_SPARSE_NEAR_MISS = 0.8  # a sparse column costs less
+# Sparse columns cost little to bring in and much to solve on.
+_SPARSE_NEAR_MISS, _SPARSE_HASTE = 0.8, 5
+_UNSETTLED, _FEW_NEWCOMERS = 0.05, 30  # a share of the set, and a count, of newcomers that would unsettle a close solve
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -35,6 +37,7 @@ class Search:
         self.survey, self.target, self.options, self.job = survey, target, options, job
         self.set = Subproblem(survey, target, l1_ratio, options)
         self.may_outgrow = may_outgrow
+        self.haste = 1  # a multiple of the usual number of candidates
         self.near_miss = NEAR_MISS if survey.data.is_dense else _SPARSE_NEAR_MISS
         l1, l2, lower, upper = penalty_terms(survey.summary, target, l1_ratio, options)
         self.movable = lower < upper
@@ -56,6 +59,8 @@ class Search:
         self.rows = np.zeros((0, EXTRAS))  # the last finished models, and then those being worked on
 
     def path(self, alphas: Array, relative: bool, start: Array | None) -> Models:
+        if len(alphas) == 1 and not (relative or self.survey.data.is_dense):
+            self.haste = _SPARSE_HASTE
         if relative or self.wide_ridge is None:
             alphas = alphas * self._begin(alphas[0], relative, start)
         if self.wide_ridge is not None:
@@ -91,15 +96,18 @@ class Search:
         return top[0, ALPHA]
 
     def _approach(self, alpha: float) -> float:
-        """Grow the set by rough solves until no violator has to wait. Returns the iterations spent."""
-        spent = 0.0
-        while self.outside.has_violators() and spent < self.options.max_iter:
+        """Grow the set by rough solves until a close one is likely to be the last. Returns the iterations spent."""
+        spent, newcomers = 0.0, len(self.set.features) // 10
+        while (self.outside.has_violators() or self._unsettles(newcomers)) and spent < self.options.max_iter:
             self.rows[0, ALPHA] = alpha * self.outside.height()
-            self.set.solve(self.rows, 0, 1, False, self.job, rough=True)
+            self.set.solve(self.rows, 0, 1, False, self.job, rough=True, spent=spent)
             spent += self.rows[0, ITERATIONS]
-            self.outside.check(self.set.states(self.rows, _FIRST, self.job), np.array([alpha]))
+            newcomers = self.outside.check(self.set.states(self.rows, _FIRST, self.job), np.array([alpha]))[0]
             self._renew(alpha, alpha, True)
         return spent
+
+    def _unsettles(self, newcomers: int) -> bool:
+        return self.haste > 1 and newcomers > max(_UNSETTLED * len(self.set.features), _FEW_NEWCOMERS)
 
     def _rounds(self, alphas: Array, approach: float) -> list[tuple[Array, ...]]:
         """Each round solves a few alphas and checks them together. Returns the `nonzero_part` that each finishes."""
@@ -113,11 +121,12 @@ class Search:
             begun, warm = done + len(spent), len(self.rows)
             upcoming = alphas[begun : begun + (4 * BATCH if is_whole else fresh)]
             self.rows = np.vstack([self.rows, self._blank(upcoming)])
-            self.set.solve(self.rows, history, warm, False, self.job, carried=carried)
+            spent = np.append(spent, np.zeros(len(upcoming)))
+            self.set.solve(self.rows, history, warm, False, self.job, carried=carried, spent=spent.min())
 
             working = self.rows[history:]
             covered = np.append(covered, np.zeros(len(upcoming), bool)) & (working[:, ITERATIONS] == 0) | is_whole
-            spent = np.append(spent, np.zeros(len(upcoming))) + working[:, ITERATIONS]
+            spent += working[:, ITERATIONS]
             working[:, ITERATIONS] = spent
             doubtful = np.flatnonzero(~covered)[:BATCH]
             if len(doubtful):
@@ -157,7 +166,7 @@ class Search:
         wanted = self.forced.copy()
         in_use = self.set.features[self.rows[:, :-EXTRAS].any(axis=0)]
         wanted[in_use] = True
-        room = self.outside.room(len(in_use))
+        room = self.outside.room(len(in_use)) * self.haste
         spare = self.set.usual_size - int(np.count_nonzero(wanted))
         if spare > room // 4 and len(self.survey.rows) < len(wanted):
             room = min(room, spare)  # take fewer rather than cross the usual size

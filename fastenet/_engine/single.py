@@ -1,7 +1,5 @@
 """Shortcuts for one model on dense data. Each gives way to the general route if the data prove not to suit it."""
 
-import math
-
 import numpy as np
 
 from .._inputs.data import Data
@@ -16,32 +14,26 @@ from .strip import solve_on_strip
 
 _MOSTLY_ZEROS = 0.5  # share of registers that are filled, under which moments skip most of their products
 _LARGE = 2**23  # values
-_STRONG_HOLD, _CLEAR_OF_NOISE, _MANY_COLUMNS = 0.03, 1.5, 600
+_SQUARE_PER_SPREAD = 1.6  # a normal variable's variance over its squared mean deviation
+# A *hold* is the correlation with y that a typical feature needs. Under a weak one, rounding could decide the model.
+_WEAK_HOLD, _STRONG_HOLD = 1e-4, 0.03
+_CLEAR_OF_NOISE, _MANY_COLUMNS = 1.5, 600  # standard errors; and the columns from which a whole X'X is then a waste
 
 
 @np.errstate(all="ignore")
-def _needs_few_columns(data: Data, spreads: Array, l1: float, standardize: bool, keeps: bool) -> bool:
-    """Whether a plain working set is likely to end in fewer passes than rounding would repay."""
-    p = data.features
-    hold = l1 / (1.6 * spreads[p] * (1.0 if standardize else spreads[:p].mean()))  # as a correlation
-    return bool(
-        hold > _STRONG_HOLD or (not keeps and p > _MANY_COLUMNS and hold * math.sqrt(data.rows) > _CLEAR_OF_NOISE)
-    )
-
-
 def _plan_rounding(data: Data, route: str, l1: float, options: Options) -> tuple[float, tuple[Array, bool] | None]:
     """The seconds of the quicker of rounding and `route`. If that is rounding, the shifts and whether to keep codes."""
-    usual = route_costs(data.rows, data.features)[route]
-    seconds, keeps = rounded_seconds(data.rows, data.features)
+    n, p = data.rows, data.features
+    usual, (seconds, keeps) = route_costs(n, p)[route], rounded_seconds(n, p)
     if l1 == 0 or seconds >= usual or not options.factors.all():
         return usual, None
     shifts, spreads, filled = glance(data.by_rows, data.dense_targets, data.weights)
-    if route == MOMENTS and filled < _MOSTLY_ZEROS:
-        return usual, None
+    hold = l1 / (_SQUARE_PER_SPREAD * spreads[p] * (1.0 if options.standardize else spreads[:p].sum() / p))
+    needs_few_columns = hold > _STRONG_HOLD or (not keeps and p > _MANY_COLUMNS and hold * n**0.5 > _CLEAR_OF_NOISE)
     if (
-        route == WORKING_SET
-        and data.X.size > _LARGE
-        and _needs_few_columns(data, spreads, l1, options.standardize, keeps)
+        (route == MOMENTS and filled < _MOSTLY_ZEROS)
+        or (route == WORKING_SET and n * p > _LARGE and needs_few_columns)
+        or (n < 2 * p and hold < _WEAK_HOLD)
     ):
         return usual, None
     return seconds, (shifts, keeps)

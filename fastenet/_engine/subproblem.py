@@ -6,7 +6,6 @@ from .._inputs.options import ABSENT
 from .._kernels.control import MODELS_FITTED
 from .._kernels.moments import HEADER, SQUARES
 from .._kernels.solver.designs import Gram
-from .._kernels.solver.path import ROUGH
 from .._kernels.solver.penalty import Options
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
@@ -16,15 +15,17 @@ from .sample import aligned_array, blank_summary
 from .sparse_set import SparseSet, lengthened
 from .survey import Survey
 
+_ROUGH_TOL, _ROUGH_AIM = 0.05, 0.01
 _MOST_KEPT = 20  # states
 
 
-def options_for(options: Options, target: int, features: Array, rough: bool) -> Options:
+def options_for(options: Options, target: int, features: Array, rough: bool, spent: float) -> Options:
+    """For a solve on some features, after `spent` iterations."""
     factors, bounds, intercept, standardize, tol, aim, max_iter = options
     return Options(
         factors[min(target, len(factors) - 1), features][None] if len(factors) else factors,
         np.ascontiguousarray(bounds[:, features]) if len(bounds) else bounds,
-        intercept, standardize, max(tol, ROUGH * rough), max(aim, ROUGH * rough), max_iter,
+        intercept, standardize, max(tol, _ROUGH_TOL * rough), max(aim, _ROUGH_AIM * rough), max_iter - int(spent),
     )  # fmt: skip
 
 
@@ -53,10 +54,11 @@ class Subproblem:
         self._columns.admit(self.features, slots, summary, job)
 
     def solve(
-        self, rows: Array, first: int, warm: int, relative: bool, job: Job, rough: bool = False, carried: int = 0
-    ) -> None:
+        self, rows: Array, first: int, warm: int, relative: bool, job: Job,
+        rough: bool = False, carried: int = 0, spent: float = 0.0,
+    ) -> None:  # fmt: skip
         """The first `carried` rows are the last of the call before."""
-        options = options_for(self.options, self.target, self.features, rough)
+        options = options_for(self.options, self.target, self.features, rough, spent)
         earlier, self._kept = self._kept, ABSENT
         if not isinstance(self._columns.design, Gram) and len(rows) <= _MOST_KEPT:
             self._kept = aligned_array((len(rows), self.target_state.shape[1] + LINE), np.empty)

@@ -8,7 +8,7 @@ from ..access import item, store
 from ..compiler import entry, inline, kernel
 from ..control import stopped
 from ..moments import shape_of
-from ..simd import LANES, larger, root, smaller
+from ..simd import LANES, larger, smaller
 from ..vectors import Array
 from .designs import sizes, start_from_target
 from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
@@ -18,6 +18,7 @@ from .path import record_model
 from .penalty import Options, set_alpha, set_problem
 from .solve import CONVERGED
 from .starts import guess_model
+from .sweeps import relaxation_for
 from .workspace import COEF, CORRELATION, STATE, Work, new_work
 
 _HOPELESS = -1.0
@@ -86,6 +87,6 @@ def solve_bundle(
             rate = smaller((change / marked_change) ** (1 / (sweeps - marked)), 1 - 0.5 / sweeps)
             if not change * rate ** (patience - sweeps) <= goal:
                 break
-            relaxation = 1 + 0.55 * root(rate) + 0.2 * rate**8  # fitted to the best for each rate
+            relaxation = relaxation_for(rate)
             marked, marked_change = sweeps, change
     return False

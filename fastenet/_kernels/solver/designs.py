@@ -13,6 +13,7 @@ from ..simd import LANES, first_lanes, if_greater, lane_sum, larger, root, small
 from ..vectors import Array, add_listed_rows, add_row, copy_row, dot, four_dots, list_nonzero
 from .workspace import CEILING, COEF, CORRELATED, CORRELATION, L1, MARKS, NORM, STATE, Work
 
+LOOK_UP = 8.0  # the cost of a column dot on X'X
 _SURELY_ROUNDING = 1e-11  # of |x| |y|: more than the error of any dot
 
 
@@ -39,6 +40,8 @@ class SparseColumns(NamedTuple):
     values: Array
     rows: Array
     starts: Array
+    stops: Array
+    entries: int  # in all the columns
     offsets: Array
     target: Array  # one row
 
@@ -53,7 +56,7 @@ def _columns_dot(design: Columns, j: int, states: Array, row: int) -> float:
 
 def _sparse_dot(design: SparseColumns, j: int, states: Array, row: int) -> float:
     values, rows, state = design.values, design.rows, states[row]
-    start, stop = item(design.starts, j), item(design.starts, j + 1)
+    start, stop = item(design.starts, j), item(design.stops, j)
     a, b, c, d = -item(design.offsets, j) * state[-1], 0.0, 0.0, 0.0  # four sums hide the latency of an addition
     for e in range(start, stop - 3, 4):
         a += item(values, e) * item(state, item(rows, e))
@@ -91,7 +94,7 @@ def _columns_add(design: Columns, j: int, scale: float, states: Array, row: int)
 
 
 def _sparse_add(design: SparseColumns, j: int, scale: float, states: Array, row: int) -> None:
-    for e in range(item(design.starts, j), item(design.starts, j + 1)):
+    for e in range(item(design.starts, j), item(design.stops, j)):
         states[row, item(design.rows, e)] += scale * item(design.values, e)
     states[row, -1] += scale * item(design.offsets, j)
 
@@ -207,6 +210,7 @@ class Sizes(NamedTuple):
     capacity: int  # the largest factor whose memory is in proportion to the design's
     add_cost: float  # in vectorised multiply-adds
     dot_cost: float
+    newton_cost: int  # about how many sweeps a Newton step is worth
 
 
 @inline
@@ -216,18 +220,18 @@ def _capacity_beside(rows: int) -> int:
 
 def _gram_sizes(design: Gram) -> Sizes:
     features = shape_of(design.summary)[0]
-    return Sizes(features, features, features + 40.0, 8.0)
+    return Sizes(features, features, features + 40.0, LOOK_UP, 8 if features > 60 else 16)
 
 
 def _columns_sizes(design: Columns) -> Sizes:
     rows = design.matrix.shape[1]
-    return Sizes(rows, _capacity_beside(rows), rows + 40.0, rows + 40.0)
+    return Sizes(rows, _capacity_beside(rows), rows + 40.0, rows + 40.0, 8 if rows > 60 else 16)
 
 
 def _sparse_sizes(design: SparseColumns) -> Sizes:
-    rows, cost = design.target.shape[1], 6.0 * len(design.values) / len(design.starts) + 100.0
-    affordable = larger(1024, int(root(4.0 * len(design.values))))
-    return Sizes(rows, smaller(_capacity_beside(rows), affordable), cost, cost)
+    rows, cost = design.target.shape[1], 6.0 * design.entries / len(design.starts) + 100.0
+    affordable = larger(1024, int(root(4.0 * design.entries)))
+    return Sizes(rows, smaller(_capacity_beside(rows), affordable), cost, cost, 24)
 
 
 sizes = by_type("sizes", {Gram: _gram_sizes, Columns: _columns_sizes, SparseColumns: _sparse_sizes})

@@ -50,7 +50,7 @@ def _term(design: SparseColumns, e: int, state: Array) -> Any:
 
 
 def _sparse_dot(design: SparseColumns, j: int, lanes: Lanes) -> Any:
-    state, start, stop = lanes.state, item(design.starts, j), item(design.starts, j + 1)
+    state, start, stop = lanes.state, item(design.starts, j), item(design.stops, j)
     total = -item(design.offsets, j) * load(state, (len(state) - 1, 0))
     for e in range(start, stop - 3, 4):
         first, second = _term(design, e, state), _term(design, e + 2, state)
@@ -96,7 +96,7 @@ def _gram_add(design: Gram, j: int, scale: Any, lanes: Lanes) -> None:
 
 def _sparse_add(design: SparseColumns, j: int, scale: Any, lanes: Lanes) -> None:
     state = lanes.state
-    for e in range(item(design.starts, j), item(design.starts, j + 1)):
+    for e in range(item(design.starts, j), item(design.stops, j)):
         place = item(design.rows, e), 0
         store(state, place, load(state, place) + item(design.values, e) * scale)
     store(state, (len(state) - 1, 0), load(state, (len(state) - 1, 0)) + item(design.offsets, j) * scale)

@@ -8,22 +8,26 @@ from ..access import item, load, store
 from ..compiler import inline, kernel
 from ..control import stopped
 from ..simd import LANES, clip, if_greater, lane_max, lane_sum, larger, magnitude, smaller, splat
-from ..vectors import list_nonzero, padded
+from ..vectors import Array, list_nonzero, padded
 from .conditioning import is_resolved
-from .designs import combine, correlate, start_from_target
+from .designs import combine, correlate, sizes, start_from_target
 from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
 from .newton import newton
 from .penalty import Options
 from .sweeps import sweep_while_quick
-from .workspace import ACTIVE, COEF, INVERSE, L1, SPARE, STATE, VIOLATION, Work
+from .workspace import ACTIVE, COEF, INVERSE, L1, LOWER, SPARE, STATE, UPPER, VIOLATION, Work
 
 CONVERGED, ITERATION_LIMIT, UNRESOLVED, BAD_INPUT, INTERRUPTED, CRAMPED = range(6)
 
 _FEW_ENTRANTS = 32
+_GROWING_ROUNDS = 12  # in each of which the support may double
+_ENERGY_PER_GAP = 0.1
+_DEAR_SWEEP = 3e4  # multiply-adds, from which a gap is not pursued past tol for its own sake
 _CLOSE = 1e-6
 _SMALL_BESIDE_L1 = 1e-2
 _MAX_OVERTIME = 4
 _MAX_STALLS = 12
+_HOPELESS = 50_000  # iterations, after which the fault is not with max_iter
 _MAX_ROUNDING = 2e-12
 _HIGHEST_FLOOR = 1e-10  # of y'y
 
@@ -38,13 +42,20 @@ def refresh_state(design: Any, work: Work) -> None:
     combine(design, work, ACTIVE, count, SPARE, STATE)
 
 
+@inline
+def _free_size(table: Array, j: int) -> Any:
+    """|w| of the features from j on, or 0 for those on a bound."""
+    w = load(table, (COEF, j))
+    return if_greater(smaller(w - load(table, (LOWER, j)), load(table, (UPPER, j)) - w), 0.0, magnitude(w), 0.0)
+
+
 @kernel
 def _choose_active(work: Work) -> tuple[int, bool]:
-    """List the support and the worst violators. Returns how many, and whether some violators had to wait."""
+    """List the free coefficients and the worst violators. Returns how many, and whether some violators had to wait."""
     table, notes = work.table, work.notes[0]
     inside = outside = most = splat(0.0)
     for j in range(0, notes.features, LANES):
-        size = magnitude(load(table, (COEF, j)))
+        size = _free_size(table, j)
         violation = if_greater(size, 0.0, 0.0, load(table, (VIOLATION, j)))
         inside, outside = inside + if_greater(size, 0.0, 1.0, 0.0), outside + if_greater(violation, 0.0, 1.0, 0.0)
         most = larger(most, violation)
@@ -67,7 +78,7 @@ def _choose_active(work: Work) -> tuple[int, bool]:
                 if above <= room:
                     break
     for j in range(0, notes.features, LANES):
-        store(table, (SPARE, j), if_greater(load(table, (SPARE, j)), threshold, 1.0, load(table, (COEF, j))))
+        store(table, (SPARE, j), if_greater(load(table, (SPARE, j)), threshold, 1.0, _free_size(table, j)))
     return list_nonzero(table, SPARE, notes.features, work.lists[ACTIVE]), threshold > 0
 
 
@@ -94,7 +105,7 @@ def solve(
     notes.overtime = 0.0
     best_gap = best_objective = np.inf
     inherited, crowded = notes.drift, False
-    refresh = inherited == np.inf
+    refresh, is_dear = inherited == np.inf, notes.features * sizes(design).add_cost > _DEAR_SWEEP
     while True:
         if refresh:
             refresh_state(design, work)
@@ -106,6 +117,11 @@ def solve(
         if not objective + noise < np.inf:
             return np.nan, np.nan, iterations, BAD_INPUT
         allowed = larger(aim * objective - noise, noise)
+        # A lasso's gap is about the root of its excess. While sweeps are quick, the energy is a fair measure of that.
+        promised = (options.tol * objective - noise) * (is_dear and not notes.crawling)
+        calm = _ENERGY_PER_GAP * aim * objective
+        if energy <= calm:
+            allowed = larger(allowed, promised)
         # Whatever the aim, a guess is not taken as it is unless it is close: one sweep gains many digits.
         is_hasty = is_guess and iterations == 0 and gap > larger(_CLOSE * objective, noise)
         if (gap <= allowed and not is_hasty) or gap == 0:
@@ -116,7 +132,7 @@ def solve(
             refresh = True
             continue
 
-        if gap > 0.1 * best_gap and not crowded:  # the sweeps that seemed quick were not
+        if gap > 0.1 * best_gap and not (crowded and rounds < _GROWING_ROUNDS):  # the sweeps that seemed quick were not
             notes.crawling = True
         if gap < 0.9 * best_gap or objective < best_objective - noise:
             stalls = 0
@@ -130,7 +146,7 @@ def solve(
         if notes.overtime > _MAX_OVERTIME or (notes.overtime > 0 and stalls > 2):
             return np.nan, np.nan, iterations, CRAMPED
         if iterations >= options.max_iter or stalls > _MAX_STALLS:
-            status = UNRESOLVED if stalls > _MAX_STALLS else ITERATION_LIMIT
+            status = UNRESOLVED if stalls > _MAX_STALLS or iterations > _HOPELESS else ITERATION_LIMIT
             noise += inherited
             if gap + noise <= options.tol * objective:
                 status = CONVERGED
@@ -139,6 +155,8 @@ def solve(
         active, crowded = _choose_active(work)
         deepest = 1e-2 if crowded else 1e-3 if active > len(work.factor) else 1e-14  # where the face may yet change
         cut = larger(share_to_leave(plain_gap, scaled_gap, allowed), deepest)
+        if promised > allowed and not notes.crawling:
+            cut = larger(cut, smaller(share_to_leave(plain_gap, scaled_gap, promised), 0.3 * calm / energy))
         least = 0.1 * notes.slack * notes.slack
         target = larger(energy * cut, least)
         limit = smaller(1 if notes.crawling else 50, options.max_iter - iterations)
