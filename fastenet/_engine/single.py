@@ -13,7 +13,7 @@ from .routes import MOMENTS, ROUNDED, STRIP, WORKING_SET, rounded_seconds, route
 from .strip import solve_on_strip
 
 _MOSTLY_ZEROS = 0.5  # share of registers that are filled, under which moments skip most of their products
-_LARGE = 2**23  # values
+_LARGE = 2**24  # values
 _SQUARE_PER_SPREAD = 1.6  # a normal variable's variance over its squared mean deviation
 # A *hold* is the correlation with y that a typical feature needs. Under a weak one, rounding could decide the model.
 _WEAK_HOLD, _STRONG_HOLD = 1e-4, 0.03
@@ -29,7 +29,7 @@ def _plan_rounding(data: Data, route: str, l1: float, options: Options) -> tuple
         return usual, None
     shifts, spreads, filled = glance(data.by_rows, data.dense_targets, data.weights)
     hold = l1 / (_SQUARE_PER_SPREAD * spreads[p] * (1.0 if options.standardize else spreads[:p].sum() / p))
-    needs_few_columns = hold > _STRONG_HOLD or (not keeps and p > _MANY_COLUMNS and hold * n**0.5 > _CLEAR_OF_NOISE)
+    needs_few_columns = hold > _STRONG_HOLD if keeps else p > _MANY_COLUMNS and hold * n**0.5 > _CLEAR_OF_NOISE
     if (
         (route == MOMENTS and filled < _MOSTLY_ZEROS)
         or (route == WORKING_SET and n * p > _LARGE and needs_few_columns)
@@ -44,7 +44,8 @@ def solve_single(
 ) -> tuple[Models, Array, str] | None:
     """The model, a summary of the data and the route taken, or None if `route` is the better way."""
     seconds, rounding = _plan_rounding(data, route, alpha * l1_ratio, options)
-    if route == MOMENTS and (found := solve_on_strip(data, seconds, alpha, l1_ratio, options, start, job)):
+    forms_products = rounding or route == MOMENTS
+    if forms_products and (found := solve_on_strip(data, seconds, alpha, l1_ratio, options, start, job)):
         return *found, STRIP
     first = None if start is None else start.ravel()
     if rounding and (found := solve_rounded(data, *rounding, alpha, l1_ratio, options, first, job)):

@@ -20,24 +20,27 @@ from .._kernels.vectors import LINE, Array
 from .._runtime.job import Job
 from .direct import DirectSolver
 from .models import Models
-from .routes import strip_seconds
+from .routes import moments_seconds, strip_seconds
 from .sample import Sample, blank_moments, centred, is_finite, merged, moments_of
 
 _FEWEST_COLUMNS = 80  # with fewer, all of X'X costs little more than reading X
 _FEWEST_PILOT_ROWS, _ROWS_PER_PILOT_ROW = 1024, 32
 _RUN = 64  # adjacent rows of the pilot
 _PILOT_SWEEPS = 200
-_POSSIBLE, _SURE = -1.0, 2.0  # standard errors by which a feature beats its penalty in the pilot
 _NEAR_MISS = 0.8
 _LEAST_SECONDS = 4e-3  # for the other way, if a pilot is to repay its set-up
 _PASSES = 3
-_MOST_COST = 0.9  # as a share of the other way's
+_PILOT_COST, _MOST_COST = 0.1, 0.85  # as shares of the other way's
+
+
+def _pilot_size(data: Data) -> int:
+    return max(data.rows // _ROWS_PER_PILOT_ROW, _FEWEST_PILOT_ROWS, 4 * data.features)
 
 
 def _suits_a_strip(data: Data, l1_ratio: float, rival: float) -> bool:
-    n, p = data.rows, data.features
-    is_very_tall = p >= _FEWEST_COLUMNS and n >= 12 * max(_FEWEST_PILOT_ROWS, 4 * p)
-    return is_very_tall and l1_ratio > 0 and rival > _LEAST_SECONDS
+    p = data.features
+    pilot = moments_seconds(_pilot_size(data), p, 1, None)
+    return p >= _FEWEST_COLUMNS and l1_ratio > 0 and rival > max(_LEAST_SECONDS, pilot / _PILOT_COST)
 
 
 def _pulls(moments: Array, coef: Array, alpha: float, l1_ratio: float, options: Options) -> tuple[Array, Array]:
@@ -50,14 +53,14 @@ def _pulls(moments: Array, coef: Array, alpha: float, l1_ratio: float, options: 
 
 
 def _pilot_rows(data: Data) -> Array:
-    runs = max(data.rows // _ROWS_PER_PILOT_ROW, _FEWEST_PILOT_ROWS, 4 * data.features) // _RUN
+    runs = _pilot_size(data) // _RUN
     return (np.arange(runs)[:, None] * (data.rows // runs) + np.arange(_RUN)).ravel()
 
 
 def _run_pilot(
     data: Data, rival: float, grid: Array, l1_ratio: float, options: Options, job: Job
 ) -> tuple[Array, ...] | None:
-    """The pilot's model, its means and the features of the first strip, or None if strips would not pay."""
+    """The pilot's model, its means and the features of the first strip, or None if it would not pay."""
     p, rows = data.features, _pilot_rows(data)
     moments = moments_of(Sample(data, data.weights, rows), job)
     if not (is_finite(moments) and moments[WEIGHT, HEADER] > 0):
@@ -67,16 +70,11 @@ def _run_pilot(
     pull, hold = _pulls(moments, start[0], grid.item(), l1_ratio, options)
     unexplained = max(moments[p, SQUARES] - (start[0] * moments[p, :p]).sum(), 0.0)
     error = np.sqrt(unexplained * moments[:p, SQUARES] / len(rows))
-    possible, sure = (pull - hold > level * error for level in (_POSSIBLE, _SURE))
-    # A second strip is for close neighbours, and for noise, which beats z standard errors at odds under exp(-z^2 / 2).
-    chances = np.exp(-0.5 * data.rows / len(rows) * (hold / error) ** 2)
-    chances[pull - error > _NEAR_MISS**2 * hold] = 1.0
-    later = LINE + int(np.nansum(chances[possible & ~sure]))
-    one, first, second = (strip_seconds(data.rows, p, count) for count in (possible.sum(), sure.sum(), later))
-    if min(one, first + second) > _MOST_COST * rival:
+    possible = pull + error > hold  # to within a standard error
+    if strip_seconds(data.rows, p, possible.sum()) > _MOST_COST * rival:
         return None
     means = np.append(moments[: p + 1, MEAN], np.zeros(2 * LINE))  # kernels read whole registers
-    return start, means, possible if one < first + 1.2 * second else sure
+    return start, means, possible
 
 
 def _add_strip(moments: Array, data: Data, shifts: Array, chosen: Array, job: Job) -> bool:
