@@ -77,7 +77,7 @@ def forced(way):
     with contextlib.ExitStack() as stack:
         if route:
             stack.enter_context(mock.patch("fastenet._api.fit._TINY", 0))
-            always = {"routes.route_costs": costs, "single.route_costs": costs, "outside._FEWEST_CANDIDATES": 3}
+            always = {"routes.route_costs": costs, "single.route_costs": costs, "gates._FEWEST_CANDIDATES": 3}
             for name, value in {**always, "single.rounded_seconds": lambda *_: (np.inf, False), **lifted}.items():
                 stack.enter_context(mock.patch(f"fastenet._engine.{name}", value))
         yield

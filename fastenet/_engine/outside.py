@@ -7,49 +7,18 @@ set that leaves no violator outside has the gap of the whole problem.
 import numpy as np
 
 from .._kernels.scan import BATCH, NARROW
-from .._kernels.screen import DOWN, ERROR, GATE_ROWS, OUTSIDE, UP, URGE, screen
+from .._kernels.screen import screen
 from .._kernels.solver.penalty import HUGE
 from .._kernels.vectors import Array, padded_size
 from .._runtime.job import Job
+from .gates import Gates
 from .sample import aligned_array
 from .sketch import Sketch
 from .survey import Survey
 
-NEAR_MISS = 0.9  # an urge that earns a place in the set
-_FEWEST_CANDIDATES = 100
-_SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
 _MOST_BLUR = 0.15  # of an urge, for all features but
 _BLURRED_FEATURES = 100
-_DEEPEST_URGE = 3  # of the features that a rough solve leaves out
-_GREATEST_HEIGHT = 1e9
 _SHARP = np.zeros(BATCH)
-
-
-def most_eager(urges: Array, mask: Array, room: int) -> Array:
-    """The features of a mask with the greatest urges."""
-    eager = mask.nonzero()[0]
-    return eager[urges[eager].argpartition(-room)[-room:]] if len(eager) > room else eager
-
-
-class Gates:
-    """A feature's *urge* is its correlation over its penalty, so a violator's is above 1."""
-
-    def __init__(self, l1: Array, may_rise: Array, may_fall: Array) -> None:
-        self.padded = aligned_array((GATE_ROWS, padded_size(len(l1))))
-        gates = self.padded[:, : len(l1)]
-        self.members, self.urges = gates[OUTSIDE], gates[URGE]  # a member has 1, and the set's own features 0
-        self.errors, self.members[:] = gates[ERROR], 1.0
-        self.inverse = 1 / np.maximum(l1, 1 / HUGE) * (may_rise | may_fall)
-        np.multiply(self.inverse, may_rise, out=gates[UP])
-        np.multiply(self.inverse, may_fall, out=gates[DOWN])
-
-    def room(self, in_use: int) -> int:
-        """How many features may join in one round."""
-        return max(_FEWEST_CANDIDATES, in_use, int(len(self.urges) * _SHARE_OF_CANDIDATES))
-
-    def height(self) -> float:
-        """The multiple of alpha for a rough solve. Far below where the set would do, a model is slow and no guide."""
-        return min(max(self.urges[self.members > 0].max(initial=0.0) / _DEEPEST_URGE, 1.0), _GREATEST_HEIGHT)
 
 
 class Outside(Gates):

@@ -20,13 +20,13 @@ from .._kernels.solver.solve import CONVERGED
 from .._kernels.surrogate import distance, pose
 from .._kernels.vectors import Array
 from .._runtime.job import Job
+from .gates import NEAR_MISS, Gates, most_eager
 from .models import Models
-from .outside import NEAR_MISS, Gates, most_eager
 from .rounded import Rounded
 from .subproblem import options_for
 
 _CLOSE_MISS = 0.97  # an urge that earns a place in the set even when there are no violators
-_SMALL_SET = 1000
+_SMALL_SET = 1000  # features whose X'X is allowed whatever the rows
 _EXACT_PASSES, _RESTARTS = 5, 4
 _MOST_ITERATIONS = 700
 
@@ -36,6 +36,8 @@ class _UnsuitedError(Exception):
 
 
 class _Refinement:
+    """The solver is given a *surrogate*: the exact gradient at the *anchor*, with the curvature of the rounded X."""
+
     def __init__(self, rounded: Rounded, alpha: float, l1_ratio: float, options: Options) -> None:
         self.rounded, self.alpha, self.l1_ratio = rounded, alpha, l1_ratio
         self.options = options._replace(max_iter=min(options.max_iter, _MOST_ITERATIONS))
@@ -72,19 +74,17 @@ class _Refinement:
                 self._solve()
             elif (gap := self._true_gap(extras, change, moved)) <= max(self.options.tol, 1.01 * extras[GAP]):
                 coef = np.zeros((1, rounded.data.features))
-                coef[0, rounded.features], extras[GAP], extras[ITERATIONS] = (
-                    self.coef[: len(change)],
-                    gap,
-                    self.iterations,
-                )
+                coef[0, rounded.features] = self.coef[: len(change)]
+                extras[GAP], extras[ITERATIONS] = gap, self.iterations
                 return Models(coef, extras[None])
         raise _UnsuitedError
 
     def _true_gap(self, extras: Array, change: Array, moved: float) -> float:
+        """A bound on the relative gap for X itself, from the surrogate's and a `change` that `moved` its fit."""
         features = self.rounded.features
-        errors, loss = self.rounded.errors[features], max(extras[OBJECTIVE] * self.rounded.weight, 1e-300)
+        errors, objective = self.rounded.errors[features], max(extras[OBJECTIVE] * self.rounded.weight, 1e-300)
         shrink = moved * (errors * self.gates.inverse[features]).max()
-        miss = (shrink * math.sqrt(2 * loss) + 2 * np.abs(change) @ errors) ** 2 / loss
+        miss = (shrink * math.sqrt(2 * objective) + 2 * np.abs(change) @ errors) ** 2 / objective
         return extras[GAP] + math.sqrt(2 * extras[GAP] * miss) + miss / 2 + 2 * shrink
 
     def _change(self) -> Array:
@@ -113,6 +113,8 @@ class _Refinement:
     def _admit(self, newcomers: Array) -> None:
         rounded, members = self.rounded, self.gates.members
         count, most = len(rounded.features), max(_SMALL_SET, 1.5 * rounded.data.rows)
+        if len(newcomers) == 0:
+            return
         if len(newcomers) > most:
             raise _UnsuitedError
         if is_full := count + len(newcomers) > most:  # keep only the features in use
@@ -122,9 +124,8 @@ class _Refinement:
             self.restarts += 1
             if self.restarts > _RESTARTS or len(slots) > 0.7 * most:
                 raise _UnsuitedError
-        if len(newcomers):
-            members[newcomers] = 0.0
-            rounded.admit(newcomers, is_full)
+        members[newcomers] = 0.0
+        rounded.admit(newcomers, is_full)
 
     def _solve(self, rough: bool = False) -> Array:
         """Returns the model's extras."""
@@ -144,15 +145,9 @@ class _Refinement:
 
 @np.errstate(all="ignore")  # the other routes report bad values
 def solve_rounded(
-    data: Data,
-    shifts: Array,
-    keeps: bool,
-    alpha: float,
-    l1_ratio: float,
-    options: Options,
-    start: Array | None,
-    job: Job,
-) -> tuple[Models, Array] | None:
+    data: Data, shifts: Array, keeps: bool,
+    alpha: float, l1_ratio: float, options: Options, start: Array | None, job: Job,
+) -> tuple[Models, Array] | None:  # fmt: skip
     """The model and a summary of the data, or None if another route has to find them."""
     rounded = Rounded(data, options.intercept, shifts, keeps, job)
     if rounded.is_sound:

@@ -11,15 +11,7 @@ from .._kernels.gradient import exact_gradient
 from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES
 from .._kernels.products import FAR_OFF
 from .._kernels.rounded import add_coded_products, coded_gram_times
-from .._kernels.rounding import (
-    BLOCK_QUADS,
-    CODE_ERROR,
-    CODED_TOTALS,
-    FAINTEST,
-    PRODUCTS,
-    TOTALS,
-    round_blocks,
-)
+from .._kernels.rounding import BLOCK_QUADS, CODE_ERROR, CODED_TOTALS, FAINTEST, PRODUCTS, TOTALS, round_blocks
 from .._kernels.surrogate import TERM_ROWS, finish_gram
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
@@ -63,12 +55,10 @@ class Rounded:
             outputs = self._codes, self._steps, products
             return round_blocks(*self._source, self.means, *outputs, *span, job.control), products
 
-        seconds = 2 * data.X.size / READ_RATE
-        spans = (
-            job.ranges(self._blocks, seconds)
-            if len(self._codes)
-            else spans_with_moments(data, self._blocks, seconds * (1 + p / 200), job, 4)
-        )
+        if len(self._codes):
+            spans = job.ranges(self._blocks, 2 * data.X.size / READ_RATE)
+        else:
+            spans = spans_with_moments(data, self._blocks, data.X.size * (2 / READ_RATE + p / CODE_RATE), job, 4)
         (sums, self.gram), *others = job.map(round_span, spans)
         for more_sums, products in others:
             sums += more_sums

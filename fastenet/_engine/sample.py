@@ -74,7 +74,7 @@ def seconds_to_summarize(data: Data, rows: int) -> float:
 
 
 def spans_with_moments(data: Data, count: int, seconds: float, job: Job, share: int = 16) -> list[tuple[int, int]]:
-    """As `job.ranges`, where each thread needs moments of its own."""
+    """As `job.ranges`, where each thread needs moments of its own, and they may take 1 / `share` of X."""
     affordable = int(max(data.values.nbytes / share, SMALL_WORKSPACE) / moments_bytes(data.features, data.targets))
     return job.ranges(count, min(seconds, affordable * WORTH_A_THREAD))
 

@@ -12,8 +12,9 @@ from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import ITERATION_LIMIT
 from .._kernels.vectors import Array
 from .._runtime.job import Job
+from .gates import NEAR_MISS, most_eager
 from .models import Models, nonzero_part
-from .outside import NEAR_MISS, Outside, most_eager
+from .outside import Outside
 from .routes import has_outgrown
 from .sketch import sketch_for
 from .subproblem import Subproblem

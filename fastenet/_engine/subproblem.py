@@ -15,7 +15,7 @@ from .sample import aligned_array, blank_summary
 from .sparse_set import SparseSet, lengthened
 from .survey import Survey
 
-_ROUGH_TOL, _ROUGH_AIM = 0.05, 0.01
+_ROUGH_TOL, _ROUGH_AIM = 0.05, 0.01  # for a model that only shows which features to admit
 _MOST_KEPT = 20  # states
 
 

@@ -1,6 +1,4 @@
-"""The problem that the solver is given on the rounded route: the exact loss and gradient at one model, the *anchor*,
-with the curvature of the rounded X.
-"""
+"""Turning the products of codes into moments for the solver."""
 
 import numpy as np
 
