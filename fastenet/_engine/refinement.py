@@ -98,7 +98,8 @@ class _Refinement:
         """Grow the set by rough solves until the codes show no violator."""
         while True:
             change = self._change()
-            if not self._check(self.gradient - self.rounded.gram_times(change) if change.any() else self.gradient):
+            correlations = self.gradient - self.rounded.gram_times(change) if change.any() else self.gradient
+            if not (self._check(correlations) or (len(change) and self.gates.is_far())):
                 break
             self._admit_eager(NEAR_MISS)
             self._solve(rough=True)
@@ -133,7 +134,7 @@ class _Refinement:
         at_anchor = self.gradient, self.squares, self.anchor
         pose(rounded.gram, rounded.features, rounded.summary, *at_anchor, self.options.intercept)
         rows = np.empty((1, 1, count + EXTRAS))
-        rows[0, 0, :count], rows[0, 0, ALPHA] = self.coef[:count], self.alpha * (self.gates.height() if rough else 1.0)
+        rows[0, 0, :count], rows[0, 0, ALPHA] = self.coef[:count], self.alpha * (self.gates.descend() if rough else 1.0)
         options = options_for(self.options, 0, rounded.features, rough, self.iterations)
         problem, warm = (Gram(rounded.gram), 0, self.l1_ratio, options), int(self.coef.any())
         if solve_targets(*problem, rows, 0, warm, False, ABSENT, rounded.job.control) != CONVERGED:

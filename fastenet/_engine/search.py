@@ -99,16 +99,17 @@ class Search:
     def _approach(self, alpha: float) -> float:
         """Grow the set by rough solves until a close one is likely to be the last. Returns the iterations spent."""
         spent, newcomers = 0.0, len(self.set.features) // 10
-        while (self.outside.has_violators() or self._unsettles(newcomers)) and spent < self.options.max_iter:
-            self.rows[0, ALPHA] = alpha * self.outside.height()
+        while spent < self.options.max_iter and self._is_too_soon(newcomers):
+            self.rows[0, ALPHA] = alpha * self.outside.descend()
             self.set.solve(self.rows, 0, 1, False, self.job, rough=True, spent=spent)
             spent += self.rows[0, ITERATIONS]
             newcomers = self.outside.check(self.set.states(self.rows, _FIRST, self.job), np.array([alpha]))[0]
             self._renew(alpha, alpha, True)
         return spent
 
-    def _unsettles(self, newcomers: int) -> bool:
-        return self.haste > 1 and newcomers > max(_UNSETTLED * len(self.set.features), _FEW_NEWCOMERS)
+    def _is_too_soon(self, newcomers: int) -> bool:
+        unsettles = self.haste > 1 and newcomers > max(_UNSETTLED * len(self.set.features), _FEW_NEWCOMERS)
+        return unsettles or self.outside.has_violators() or self.outside.is_far()
 
     def _rounds(self, alphas: Array, approach: float) -> list[tuple[Array, ...]]:
         """Each round solves a few alphas and checks them together. Returns the `nonzero_part` that each finishes."""

@@ -13,7 +13,6 @@ from ..simd import LANES, first_lanes, if_greater, lane_sum, larger, root, small
 from ..vectors import Array, add_listed_rows, add_row, copy_row, dot, four_dots, list_nonzero
 from .workspace import CEILING, COEF, CORRELATED, CORRELATION, L1, MARKS, NORM, STATE, Work
 
-LOOK_UP = 8.0  # the cost of a column dot on X'X
 _SURELY_ROUNDING = 1e-11  # of |x| |y|: more than the error of any dot
 
 
@@ -220,7 +219,7 @@ def _capacity_beside(rows: int) -> int:
 
 def _gram_sizes(design: Gram) -> Sizes:
     features = shape_of(design.summary)[0]
-    return Sizes(features, features, features + 40.0, LOOK_UP, 8 if features > 60 else 16)
+    return Sizes(features, features, features + 40.0, 8.0, 8 if features > 60 else 16)
 
 
 def _columns_sizes(design: Columns) -> Sizes:

@@ -10,7 +10,7 @@ from ..control import MODELS_FITTED, stopped
 from ..moments import HEADER, MEAN, WEIGHT, shape_of
 from ..simd import larger, root, smaller
 from ..vectors import Array, list_nonzero, padded
-from .designs import LOOK_UP, column_dot, sizes
+from .designs import column_dot, sizes
 from .models import ALPHA, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .penalty import HUGE, Options, set_alpha, set_problem
 from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, refresh_state, solve
@@ -118,9 +118,7 @@ def _solve_rows(
             notes.drift = np.inf
             if row >= first:
                 start_model(design, work, options.aim, models, row, warm)
-            # A warm start may be from a far larger alpha too, which only X'X can show at no cost.
-            is_unknown = row >= warm or (row == 0 and sizes(design).dot_cost <= LOOK_UP)
-            if row >= first and is_unknown and notes.features >= _LEAD_IN_FEATURES and l1_ratio > 0:
+            if row >= larger(first, warm) and notes.features >= _LEAD_IN_FEATURES and l1_ratio > 0:
                 _lead_in(design, work, l1_ratio, options, models, row)
         aim, resumed = options.aim * (row >= first), False
         objective, gap, notes.iterations, status = solve(design, work, options, aim, notes.iterations, row >= warm)
