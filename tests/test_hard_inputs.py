@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastenet
+from benchmarks.datasets import text_like
 from fastenet import Moments, fit, fit_batch, fit_cv, fit_groups, fit_path, fit_resamples, fit_rolling
 
 from .data import named, regression
@@ -321,3 +322,14 @@ def test_bounded_least_squares_on_nearly_equal_columns_takes_few_iterations(seed
     y = X[:, :150] @ rng.normal(size=150) + 0.01 * rng.normal(size=30)
     bounds = rng.choice([-np.inf, -1, -0.1, 0, 0.05], 450), rng.choice([0.05, 0.3, np.inf], 450)
     assert_optimal(fit(X, y, 0.0, bounds=bounds, max_iter=3000), X, y, 0.0, bounds=bounds)
+
+
+def test_slow_progress_at_a_weak_penalty_is_not_taken_for_rounding():
+    rng = np.random.default_rng(4)
+    X = text_like(rng, 500, 20_000, 0.8)[0]
+    y = X @ (rng.normal(size=20_000) * (rng.random(20_000) < 0.1))
+    y = y / y.std() + 0.3 * rng.normal(size=500)
+    result = fit(X, y, 1e-7 * np.abs(X.T @ (y - y.mean())).max() / 500, 1.0)
+    residual = y - result.predict(X)
+    assert result.converged
+    assert np.abs(X.T @ residual).max() / 500 == pytest.approx(result.alpha, rel=1e-4)

@@ -204,6 +204,20 @@ residual_squares = by_type(
 )
 
 
+def _gram_error(design: Gram, work: Work, objective: float, gap_error: float) -> float:
+    return gap_error
+
+
+def _columns_error(design: Any, work: Work, objective: float, gap_error: float) -> float:
+    return smaller(gap_error, 4 * work.notes[0].slack * root(2 * objective))
+
+
+# What rounding may do to the objective. In r'r itself, far less cancels than in the gap or in X'X.
+objective_error = by_type(
+    "objective_error", {Gram: _gram_error, Columns: _columns_error, SparseColumns: _columns_error}
+)
+
+
 class Sizes(NamedTuple):
     state: int  # its length
     capacity: int  # the largest factor whose memory is in proportion to the design's

@@ -10,10 +10,10 @@ from ..control import stopped
 from ..simd import LANES, clip, if_greater, lane_max, lane_sum, larger, magnitude, smaller, splat
 from ..vectors import Array, list_nonzero, padded
 from .conditioning import is_resolved
-from .designs import combine, correlate, sizes, start_from_target
+from .designs import combine, correlate, objective_error, sizes, start_from_target
 from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
 from .newton import newton
-from .penalty import Options
+from .penalty import ROUNDING, Options
 from .sweeps import sweep_while_quick
 from .workspace import ACTIVE, COEF, INVERSE, L1, LOWER, SPARE, STATE, UPPER, VIOLATION, Work
 
@@ -134,7 +134,10 @@ def solve(
 
         if gap > 0.1 * best_gap and not (crowded and rounds < _GROWING_ROUNDS):  # the sweeps that seemed quick were not
             notes.crawling = True
-        if gap < 0.9 * best_gap or objective < best_objective - noise:
+        has_fallen = objective < best_objective - objective_error(design, work, objective, noise)
+        if has_fallen and rounds:  # so rounding was not what held it up
+            notes.rounding = larger(0.5 * notes.rounding, ROUNDING)
+        if gap < 0.9 * best_gap or has_fallen:
             stalls = 0
         else:
             stalls += 1
