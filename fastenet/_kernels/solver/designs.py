@@ -224,6 +224,7 @@ class Sizes(NamedTuple):
     add_cost: float  # in vectorised multiply-adds
     dot_cost: float
     newton_cost: int  # about how many sweeps a Newton step is worth
+    ample: int  # a support that is sure to be well short of the rows, if finding violators takes a dot each
 
 
 @inline
@@ -233,18 +234,18 @@ def _capacity_beside(rows: int) -> int:
 
 def _gram_sizes(design: Gram) -> Sizes:
     features = shape_of(design.summary)[0]
-    return Sizes(features, features, features + 40.0, 8.0, 8 if features > 60 else 16)
+    return Sizes(features, features, features + 40.0, 8.0, 8 if features > 60 else 16, 0)
 
 
 def _columns_sizes(design: Columns) -> Sizes:
     rows = design.matrix.shape[1]
-    return Sizes(rows, _capacity_beside(rows), rows + 40.0, rows + 40.0, 8 if rows > 60 else 16)
+    return Sizes(rows, _capacity_beside(rows), rows + 40.0, rows + 40.0, 8 if rows > 60 else 16, 0)
 
 
 def _sparse_sizes(design: SparseColumns) -> Sizes:
     rows, cost = design.target.shape[1], 6.0 * design.entries / len(design.starts) + 100.0
     affordable = larger(1024, int(root(4.0 * design.entries)))
-    return Sizes(rows, smaller(_capacity_beside(rows), affordable), cost, cost, 24)
+    return Sizes(rows, smaller(_capacity_beside(rows), affordable), cost, cost, 24, rows // 4)
 
 
 sizes = by_type("sizes", {Gram: _gram_sizes, Columns: _columns_sizes, SparseColumns: _sparse_sizes})

@@ -166,7 +166,7 @@ def solve_factored(U: Array, table: Array, row: int, size: int) -> None:
 
 @inline
 def append_cost(design: Any, old: int, new: int) -> float:
-    _, _, add_cost, dot_cost, _ = sizes(design)
+    add_cost, dot_cost = sizes(design).add_cost, sizes(design).dot_cost
     entries = 0.5 * (new * new - old * old)
     return (new - old) * (2 * add_cost + 200) + entries * dot_cost + (new * new * new - old * old * old) / 18
 

@@ -171,7 +171,7 @@ def _projected_search(design: Any, work: Work, count: int) -> int:
 def newton(design: Any, work: Work, active: int, target: float, patience: int, max_steps: int) -> int:
     """Minimise over the face of the active features, which shrinks on the way. Returns the steps taken."""
     table, lists, notes = work.table, work.lists, work.notes[0]
-    _, _, add_cost, dot_cost, _ = sizes(design)
+    add_cost, dot_cost = sizes(design).add_cost, sizes(design).dot_cost
     for steps in range(max_steps):
         count = 0
         for i in range(active):

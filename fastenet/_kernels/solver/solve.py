@@ -50,8 +50,11 @@ def _free_size(table: Array, j: int) -> Any:
 
 
 @kernel
-def _choose_active(work: Work) -> tuple[int, bool]:
-    """List the free coefficients and the worst violators. Returns how many, and whether some violators had to wait."""
+def _choose_active(work: Work, ample: int) -> tuple[int, bool]:
+    """List the free coefficients and the worst violators. Returns how many, and whether some violators had to wait.
+
+    The list may double, or grow faster while it stays under `ample`.
+    """
     table, notes = work.table, work.notes[0]
     inside = outside = most = splat(0.0)
     for j in range(0, notes.features, LANES):
@@ -61,7 +64,7 @@ def _choose_active(work: Work) -> tuple[int, bool]:
         most = larger(most, violation)
         store(table, (SPARE, j), violation)
     support, violators = int(lane_sum(inside)), int(lane_sum(outside))
-    room = larger(support, _FEW_ENTRANTS)
+    room = larger(larger(support, _FEW_ENTRANTS), smaller(ample - support, 4 * (support + _FEW_ENTRANTS)))
     if support < len(work.factor) < notes.features:
         room = smaller(room, larger(len(work.factor) - support, _FEW_ENTRANTS))
     threshold, too_high = 0.0, lane_max(most)
@@ -117,8 +120,8 @@ def solve(
         if not objective + noise < np.inf:
             return np.nan, np.nan, iterations, BAD_INPUT
         allowed = larger(aim * objective - noise, noise)
-        # A lasso's gap is about the root of its excess. While sweeps are quick, the energy is a fair measure of that.
-        promised = (options.tol * objective - noise) * (is_dear and not notes.crawling)
+        # A lasso's gap is about the root of its excess. Until a factor is needed, the energy is a fair measure of that.
+        promised = (options.tol * objective - noise) * (is_dear and notes.factored == 0)
         calm = _ENERGY_PER_GAP * aim * objective
         if energy <= calm:
             allowed = larger(allowed, promised)
@@ -155,10 +158,10 @@ def solve(
                 status = CONVERGED
             break
 
-        active, crowded = _choose_active(work)
+        active, crowded = _choose_active(work, sizes(design).ample)
         deepest = 1e-2 if crowded else 1e-3 if active > len(work.factor) else 1e-14  # where the face may yet change
         cut = larger(share_to_leave(plain_gap, scaled_gap, allowed), deepest)
-        if promised > allowed and not notes.crawling:
+        if promised > allowed:
             cut = larger(cut, smaller(share_to_leave(plain_gap, scaled_gap, promised), 0.3 * calm / energy))
         least = 0.1 * notes.slack * notes.slack
         target = larger(energy * cut, least)
