@@ -76,7 +76,10 @@ class Rounded:
         old, job = 0 if afresh else len(self.features), self.job
         features, count = np.concatenate([self.features[:old], newcomers]), old + len(newcomers)
         if count + 2 * LINE > len(self.gram):
-            earlier, self.gram = self.gram, _blank_gram(min(max(2 * count, 512), self.data.features) + LINE, np.empty)
+            earlier, self.gram = (
+                self.gram,
+                _blank_gram(min(max(2 * count, 512), self.data.features) + LINE, np.empty),
+            )
             if old:
                 self.gram[:old, :old], self.gram[:old, HEADER:] = earlier[:old, :old], earlier[:old, HEADER:]
         self.gram[old : count + LINE, : count + 2 * LINE] = 0.0

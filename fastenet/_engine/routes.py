@@ -54,7 +54,7 @@ def rounded_seconds(rows: int, columns: int) -> tuple[float, bool]:
         whole = _ROUND + size * (1.4 / READ_RATE + columns / 2 / CODE_RATE) + 1.5 * columns**2 / SPARSE_RATE
     if columns <= VERY_OBLONG * rows and (rows <= VERY_OBLONG * columns or 2 * size <= SMALL_WORKSPACE):
         kept = 3 * _ROUND + 2.6 * size / READ_RATE + rows * min(columns, 300) ** 2 / 2 / CODE_RATE
-    keeps = kept < whole and fits_in_memory(4.0 * size)
+    keeps = kept < whole and fits_in_memory(16.0 * size)  # X, its codes, and plenty to spare
     return kept if keeps else whole, keeps
 
 

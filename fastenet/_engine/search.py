@@ -115,7 +115,11 @@ class Search:
         """Each round solves a few alphas and checks them together. Returns the `nonzero_part` that each finishes."""
         self.rows[0, ALPHA] = alphas[0]
         finished, done = [], 0
-        history, carried, fresh = 0, int(approach > 0), BATCH - 1  # rows that are finished, rows solved before, and alphas to begin
+        history, carried, fresh = (
+            0,
+            int(approach > 0),
+            BATCH - 1,
+        )  # rows that are finished, rows solved before, and alphas to begin
         # For each row being worked on: its iterations so far, and whether its violators are all in the set.
         spent, covered = np.array([approach]), np.zeros(1, bool)
         while done < len(alphas):
