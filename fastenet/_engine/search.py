@@ -98,7 +98,7 @@ class Search:
 
     def _approach(self, alpha: float) -> float:
         """Grow the set by rough solves until a close one is likely to be the last. Returns the iterations spent."""
-        spent, newcomers = 0.0, len(self.set.features) // 10
+        spent, newcomers = 0.0, len(self.set.features) // 10  # at a guess
         while spent < self.options.max_iter and self._is_too_soon(newcomers):
             self.rows[0, ALPHA] = alpha * self.outside.descend()
             self.set.solve(self.rows, 0, 1, False, self.job, rough=True, carried=1, spent=spent)
@@ -115,11 +115,8 @@ class Search:
         """Each round solves a few alphas and checks them together. Returns the `nonzero_part` that each finishes."""
         self.rows[0, ALPHA] = alphas[0]
         finished, done = [], 0
-        history, carried, fresh = (
-            0,
-            int(approach > 0),
-            BATCH - 1,
-        )  # rows that are finished, rows solved before, and alphas to begin
+        # Rows that are finished, rows solved before, and alphas to begin.
+        history, carried, fresh = 0, int(approach > 0), BATCH - 1
         # For each row being worked on: its iterations so far, and whether its violators are all in the set.
         spent, covered = np.array([approach]), np.zeros(1, bool)
         while done < len(alphas):
