@@ -14,7 +14,7 @@ from .products import PANEL
 from .quads import QUAD, add_quad_products, pack_quads, quad_totals
 from .simd import LANES, larger, root, rounded, smaller, splat
 from .storage import Dense, any_row_part, element, stage_lanes
-from .vectors import LINE, Array, aligned, odd_lines, padded, zero_tile, zeros
+from .vectors import LINE, PAIR_ROWS, Array, aligned, odd_lines, padded, zero_tile, zeros
 
 BLOCK_QUADS = BLOCK_ROWS // QUAD
 RUN = 4  # blocks that are multiplied together
@@ -62,7 +62,7 @@ def _step(tile: Any, run: Array, t: int, a: int, right: Any) -> Any:
 
 @inline
 def _add_scaled(tile: Any, steps: Array, block: int, a: int, b: int, products: Array) -> None:
-    for i in range(LINE):
+    for i in range(PAIR_ROWS):
         scale = item(steps, (block, a + i)) * load(steps, (block, b))
         store(products, (a + i, b), load(products, (a + i, b)) + scale * quad_totals(tile[i]))
 
@@ -74,19 +74,17 @@ def multiply_run(run: Array, steps: Array, blocks: int, bands: Any, products: Ar
     Each tile asks for `lines` of the `stream`.
     """
     first, count, stride = bands
-    paired = LANES == LINE  # AVX-512 has the registers for two tiles
     for panel in range(0, count, PANEL):
-        for a in range(first, count, stride):
-            for b in range(panel, smaller(smaller(a + LINE, count), panel + PANEL), LANES + paired * LANES):
+        for band in range(first, count, stride):
+            for b in range(panel, smaller(smaller(band + LINE, count), panel + PANEL), 2 * LANES):
                 for block in range(blocks):
-                    stream = _ask(stream, lines)
-                    left = right = zero_tile()
-                    for t in range(block * BLOCK_QUADS, (block + 1) * BLOCK_QUADS):
-                        left = _step(left, run, t, a, load(run, (t, b)))
-                        if paired:
+                    for a in range(band, band + LINE, PAIR_ROWS):
+                        stream = _ask(stream, lines)
+                        left = right = zero_tile()
+                        for t in range(block * BLOCK_QUADS, (block + 1) * BLOCK_QUADS):
+                            left = _step(left, run, t, a, load(run, (t, b)))
                             right = _step(right, run, t, a, load(run, (t, b + LANES)))
-                    _add_scaled(left, steps, block, a, b, products)
-                    if paired:
+                        _add_scaled(left, steps, block, a, b, products)
                         _add_scaled(right, steps, block, a, b + LANES, products)
 
 

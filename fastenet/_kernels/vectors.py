@@ -9,10 +9,11 @@ import numpy as np
 
 from .access import item, load, load_up_to, place_of, prefetch_at, store, store_nonzero_places
 from .compiler import allocator, inline, kernel
-from .simd import LANES, lane_sum, larger, lowest_bit, splat
+from .simd import LANES, lane_sum, larger, lowest_bit, smaller, splat
 
 Array = np.ndarray[Any, Any]
 LINE = 8  # float64 values in a cache line, and rows in a tile
+PAIR_ROWS = LANES  # of two tiles side by side, which then fill half the registers
 WORD = 64  # bits
 
 
@@ -132,7 +133,7 @@ def tile_step(tile: Any, matrix: Array, t: int, a: int, right: Any, rows: int, b
         tile[1] + across(matrix, t, a + 1, by_rows) * right,
         tile[2] + across(matrix, t, a + 2, by_rows) * right,
         tile[3] + across(matrix, t, a + 3, by_rows) * right,
-        tile[4] + across(matrix, t, a + 4, by_rows) * right,
+        tile[4] + across(matrix, t, a + 4, by_rows) * right if rows > 4 else tile[4],
         tile[5] + across(matrix, t, a + 5, by_rows) * right if rows > 5 else tile[5],
         tile[6] + across(matrix, t, a + 6, by_rows) * right if rows > 5 else tile[6],
         tile[7] + across(matrix, t, a + 7, by_rows) * right if rows > 5 else tile[7],
@@ -176,24 +177,25 @@ def add_products_and_prefetch(
 ) -> int:  # fmt: skip
     """target[to : to + rows, b:stop] += scale * S[:, a : a + rows]' S[:, b:stop], for some rows S of `source`.
 
-    `chosen` is a pair of words, with a bit for each row from `first` on. `rows` is at most LINE. This is BLAS's
+    `chosen` is a pair of words, with a bit for each row from `first` on. Only LINE `rows` are done. This is BLAS's
     syrk without its packing, which dominates on the thin blocks that arise here, and without a second thread pool.
     Each row asks for `address` and moves it on by `step`, so that memory works while the multipliers do.
     Returns the address reached.
     """
     while b < stop:
-        paired = LANES == LINE and b + LANES < stop  # AVX-512 has the registers for two tiles
-        # Each constant gives its own loop.
-        if not paired:
-            left, right, address = _tiles(source, first, chosen, a, LINE, b, False, address, step)
-        elif rows <= 5:
-            left, right, address = _tiles(source, first, chosen, a, 5, b, True, address, step)
-        else:
-            left, right, address = _tiles(source, first, chosen, a, LINE, b, True, address, step)
-        add_tile(left, scale, target, to, rows, b)
-        if paired:
-            add_tile(right, scale, target, to, rows, b + LANES)
-        b += LANES + paired * LANES
+        paired = b + LANES < stop
+        height = PAIR_ROWS if paired else LINE
+        for i in range(0, smaller(rows, LINE), height):
+            # Each constant gives its own loop.
+            if not paired:
+                left, right, address = _tiles(source, first, chosen, a, LINE, b, False, address, step)
+            elif rows <= 5 < PAIR_ROWS:
+                left, right, address = _tiles(source, first, chosen, a, 5, b, True, address, step)
+            else:
+                left, right, address = _tiles(source, first, chosen, a + i, PAIR_ROWS, b, True, address, step)
+            add_tile(left, scale, target, to + i, smaller(rows - i, height), b)
+            add_tile(right, scale, target, to + i, smaller(rows - i, height * paired), b + LANES)
+        b += 2 * LANES
     return address
 
 
