@@ -27,46 +27,42 @@ def _patience(design: Any, model: Array) -> int:
     """The sweeps that cost as much as Newton steps would for a bundle after `model`, or 0 if it is too soon for one."""
     selected = int(np.count_nonzero(model[:-EXTRAS]))
     if isinstance(design, SparseColumns) and selected:  # at the top of a grid, a sweep could spoil an exact 0
-        return 40 + selected // 15 + (selected // 150) ** 2
-    return 14 + selected // 50 if selected >= _FEWEST_SELECTED else 0
+        return 160 + selected // 4 + (selected // 75) ** 2
+    return 56 + selected // 12 if selected >= _FEWEST_SELECTED else 0
 
 
-class Bundler:
-    def __init__(self, target: int, l1_ratio: float) -> None:
-        self.target, self.l1_ratio = target, l1_ratio
-        self._is_quick = True
+def _solve_bundles(
+    problem: tuple[Any, ...], rows: Array, first: int, warm: int, patience: int, kept: Array, job: Job
+) -> tuple[int, bool]:
+    """Solve the next one, or two side by side. Returns the row to go on from, and whether all were quick enough."""
+    is_pair = job.threads > 1 and warm == first and len(rows) - first >= LANES + FEWEST_ALPHAS
 
-    def solve(
-        self, design: Any, options: Options, rows: Array, first: int, warm: int, relative: bool, kept: Array, job: Job
-    ) -> None:
-        """As the kernel `solve_path`."""
-        problem = design, self.target, self.l1_ratio, options
-        if relative:
-            solve_targets(*problem, rows[None, :1], 0, 0, True, kept[:1], job.control)
-            rows[1:, ALPHA] *= rows[0, ALPHA]
-            first = 1
-        is_large = suits_bundles(design, rows.shape[1] - EXTRAS)
-        while first < len(rows):
-            warm, may_bundle = max(warm, first), is_large and self._is_quick and len(rows) - first >= FEWEST_ALPHAS
-            if may_bundle and warm and (patience := _patience(design, rows[warm - 1])):
-                first = self._solve_bundles(problem, rows, first, warm, patience, kept, job)
-                continue
-            stop = first + LANES if may_bundle else len(rows)
-            solve_targets(*problem, rows[None, :stop], first, warm, False, kept[:stop], job.control)
-            first = stop
+    def solve_one(start: int) -> bool:
+        own = slice(start + LANES)
+        return solve_bundle(*problem, rows[own], start, warm, patience, kept[own], job.control)
 
-    def _solve_bundles(
-        self, problem: tuple[Any, ...], rows: Array, first: int, warm: int, patience: int, kept: Array, job: Job
-    ) -> int:
-        """Solve the next one, or two side by side from the same finished rows. Returns the row to go on from."""
-        is_pair = job.threads > 1 and warm == first and len(rows) - first >= LANES + FEWEST_ALPHAS
+    outcomes = job.map(solve_one, [first, first + LANES] if is_pair else [first])
+    solved = min(LANES * [*outcomes, False].index(False), len(rows) - first)
+    job.control[MODELS_FITTED] += solved
+    return first + solved, all(outcomes)
 
-        def solve_one(start: int) -> bool:
-            own = slice(start + LANES)
-            return solve_bundle(*problem, rows[own], start, warm, patience, kept[own], job.control)
 
-        outcomes = job.map(solve_one, [first, first + LANES] if is_pair else [first])
-        self._is_quick = all(outcomes)
-        solved = min(LANES * [*outcomes, False].index(False), len(rows) - first)
-        job.control[MODELS_FITTED] += solved
-        return first + solved
+def solve_in_bundles(
+    design: Any, target: int, l1_ratio: float, options: Options,
+    rows: Array, first: int, warm: int, relative: bool, kept: Array, job: Job,
+) -> None:  # fmt: skip
+    """As the kernel `solve_path`."""
+    problem = design, target, l1_ratio, options
+    if relative:
+        solve_targets(*problem, rows[None, :1], 0, 0, True, kept[:1], job.control)
+        rows[1:, ALPHA] *= rows[0, ALPHA]
+        first = 1
+    is_quick = suits_bundles(design, rows.shape[1] - EXTRAS)
+    while first < len(rows):
+        warm, may_bundle = max(warm, first), is_quick and len(rows) - first >= FEWEST_ALPHAS
+        if may_bundle and warm and (patience := _patience(design, rows[warm - 1])):
+            first, is_quick = _solve_bundles(problem, rows, first, warm, patience, kept, job)
+            continue
+        stop = first + LANES if may_bundle else len(rows)
+        solve_targets(*problem, rows[None, :stop], first, warm, False, kept[:stop], job.control)
+        first = stop

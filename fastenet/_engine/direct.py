@@ -14,7 +14,7 @@ from .._kernels.solver.penalty import Options
 from .._kernels.solver.solve import UNRESOLVED
 from .._kernels.vectors import Array
 from .._runtime.job import Job
-from .bundles import Bundler, suits_bundles
+from .bundles import solve_in_bundles, suits_bundles
 from .models import Models, blank_models
 from .orthogonal import resolve
 from .routes import gram_solve_seconds
@@ -59,8 +59,8 @@ class DirectSolver:
             # Small designs stay in one compiled loop over the targets.
             if suits_bundles(self.design, self.features) and alphas.shape[1] > LANES:
                 for t in range(*span):
-                    bundler = Bundler(first_target + t, l1_ratio)
-                    bundler.solve(self.design, self.options, rows[t], 0, warm, relative, ABSENT, job.share(len(rows)))
+                    problem = self.design, first_target + t, l1_ratio, self.options
+                    solve_in_bundles(*problem, rows[t], 0, warm, relative, ABSENT, job.share(len(rows)))
                 return rows[slice(*span), :, STATUS].max()
             return solve_targets(
                 self.design, first_target + span[0], l1_ratio, self.options,

@@ -6,6 +6,7 @@ It ignores the number of threads, so that a problem takes the same route on ever
 import math
 from typing import Any
 
+from .._kernels.sparse_products import CACHED_COLUMNS
 from .._runtime.job import WORTH_WATCHING
 from .._runtime.limits import fits_in_memory
 
@@ -35,11 +36,10 @@ def moments_bytes(features: int, targets: int) -> float:
 def moments_seconds(rows: float, features: int, targets: int, nonzeros: float | None) -> float:
     variables = features + targets
     dense = rows * (features * (features / 2 + targets) / PRODUCT_RATE + variables / READ_RATE / 2)
-    if nonzeros is None:
-        sparse = math.inf
-    else:
-        scatter = min(max(features / 3400, 0.25), 1.6)  # an update of X'X is dearer the less of it stays in cache
-        sparse = (nonzeros + rows) * (nonzeros / rows * scatter + targets + 4) / SPARSE_RATE
+    sparse = math.inf
+    if nonzeros is not None:
+        handling = 10 if features > CACHED_COLUMNS else 4  # of each entry, beside its products
+        sparse = (nonzeros + rows) * (nonzeros / rows / 4 + targets + handling) / SPARSE_RATE
     return min(dense, sparse) + 1.5 * features * variables / SPARSE_RATE
 
 
@@ -89,11 +89,13 @@ def route_costs(
     costs = {WORKING_SET: paths * _working_set_seconds(rows, columns, alphas, nonzeros)}
     if nonzeros is None:
         suits = columns <= 2 * rows or gram <= SMALL_WORKSPACE
-    else:
-        suits = 8.0 * columns * columns <= max(SMALL_WORKSPACE, 48.0 * nonzeros)
+    else:  # a path's working set would keep some 50 numbers for each row
+        suits = 8.0 * columns * columns <= max(SMALL_WORKSPACE, 48.0 * nonzeros + 400.0 * rows / (folds + 1))
     if suits and columns <= MAX_MOMENT_COLUMNS and fits_in_memory(4 * gram):
         merging = folds * folds * columns * columns / 2 / READ_RATE
         solving = paths * alphas * gram_solve_seconds(rows, columns)
+        if nonzeros is not None and alphas > 1:  # sparse columns are little correlated, so bundles are quick
+            solving /= 5
         costs[MOMENTS] = moments_seconds(rows, columns, targets, nonzeros) + merging + solving
     if nonzeros is None and 8 * rows * columns <= SMALL_WORKSPACE and columns > 1.5 * rows:
         size = (rows + _FEATURE) * columns

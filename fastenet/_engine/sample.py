@@ -84,7 +84,7 @@ def moments_of(sample: Sample, job: Job) -> Array:
     job.stage(ROWS_READ, sample.size)
     X, Y = data.by_rows, data.dense_targets
     seconds = 2 * seconds_to_summarize(data, sample.size)  # on one core
-    if data.is_dense and data.features >= min(_SHARED_PRODUCTS, max(sample.size // 4, 128)):
+    if data.features >= min(_SHARED_PRODUCTS, max(sample.size // 4, 128)):
         moments, shards = blank_moments(data.features, data.targets, 1)[0], job.threads_for(seconds)
         arguments = X, Y, sample.weights, sample.order, sample.size, moments
         summaries = job.map(lambda shard: summarize_shard(*arguments, shard, shards, job.control), range(shards))

@@ -9,7 +9,7 @@ from .._kernels.solver.designs import Gram
 from .._kernels.solver.penalty import Options
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
-from .bundles import Bundler
+from .bundles import solve_in_bundles
 from .dense_set import DenseSet
 from .sample import aligned_array, blank_summary
 from .sparse_set import SparseSet, lengthened
@@ -40,7 +40,7 @@ class Subproblem:
         self.target_state[0, :n] = survey.target(target)
         self._columns = (DenseSet if is_dense else SparseSet)(survey, self.target_state)
         self.usual_size = self._columns.usual_size
-        self._bundler, self._kept = Bundler(0, l1_ratio), ABSENT
+        self._l1_ratio, self._kept = l1_ratio, ABSENT
 
     def admit(self, newcomers: Array, vacant: Array, job: Job) -> None:
         """Put features into all of the `vacant` slots, and then into new ones."""
@@ -68,7 +68,7 @@ class Subproblem:
         del earlier
         control = job.control
         fitted = control[MODELS_FITTED]
-        self._bundler.solve(self._columns.design, options, rows, first, warm, relative, self._kept, job)
+        solve_in_bundles(self._columns.design, 0, self._l1_ratio, options, rows, first, warm, relative, self._kept, job)
         control[MODELS_FITTED] = fitted  # they count once they are checked
 
     def fresh_states(self, rows: Array, job: Job) -> tuple[Array, Array]:

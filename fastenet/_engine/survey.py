@@ -10,8 +10,8 @@ from .._inputs.data import as_dense
 from .._kernels.gather import place_residuals
 from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES
 from .._kernels.scan import BAND, BATCH, NARROW, scan
+from .._kernels.sparse_products import NEARLY_FULL
 from .._kernels.storage import Dense
-from .._kernels.summarize import NEARLY_FULL
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .routes import READ_RATE, SPARSE_RATE

@@ -32,7 +32,6 @@ class Block(NamedTuple):
     weights: Array  # and their roots
     band: Array  # scratch for a few columns
     filled: Array  # for each LINE columns, two words with a bit for each row that is not all 0 there
-    columns: Array  # scratch for the entries of a sparse row
 
 
 @allocator
@@ -43,7 +42,6 @@ def new_block(variables: int) -> Block:
         zeros(2, BLOCK_ROWS),
         zeros(LANES, BLOCK_ROWS),
         np.empty((variables // LINE + 2, 2), np.int64),
-        np.empty(variables, np.int64),
     )
 
 

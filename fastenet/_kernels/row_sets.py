@@ -56,7 +56,7 @@ def _load_gram(
     intercept: bool, block: Block, control: Array,
 ) -> None:  # fmt: skip
     reset(design.summary, X.columns, Y.columns)
-    summarize_into(X, Y, weights, order, start, stop, design.summary, block, control)
+    summarize_into(X, (Y, weights, order, start, stop, design.summary, design.summary, 0, 1, block, control))
     complete(design.summary, intercept)
 
 
