@@ -25,10 +25,11 @@ def _column_spans(X: Any, job: Job) -> list[tuple[int, int]]:
     if isinstance(X, Dense):
         firsts = [start for start, _ in job.ranges(X.columns, X.rows * X.columns / READ_RATE)]
     else:  # a column costs as much as ten entries
-        work = X.starts[::LINE] + 10 * np.arange(0, len(X.starts), LINE)
-        threads = job.threads_for(work[-1] / SPARSE_RATE)  # skipped columns make spans uneven, so each takes a few
-        firsts = np.searchsorted(work, np.linspace(0, work[-1], 3 * threads - 2, endpoint=False)) * LINE
-    return list(pairwise([*sorted({int(first) // LINE * LINE for first in firsts} - {X.columns}), X.columns]))
+        work = X.starts[::LINE] + np.arange(0, 10 * len(X.starts), 10 * LINE)
+        total = int(work[-1])
+        pieces = 3 * job.threads_for(total / SPARSE_RATE) - 2  # skipped columns make spans uneven
+        firsts = [LINE * first for first in work.searchsorted([total * i // pieces for i in range(pieces)]).tolist()]
+    return list(pairwise([*sorted({first // LINE * LINE for first in firsts} - {X.columns}), X.columns]))
 
 
 def _scan(X: Any, shifts: Array, wanted: Array, R: Array, products: Array, job: Job) -> None:
