@@ -40,6 +40,32 @@ def test_bundled_models_are_optimal(kind, n_jobs, options, outcomes):
     assert np.array_equal(result.coef, fit_path(X, y, 45, eps=0.1, n_jobs=n_jobs, **options).coef)
 
 
+@pytest.mark.parametrize("kind", ["dense", "sparse"])
+def test_bundles_take_unpenalised_features(kind, outcomes):
+    X, y = many_features(kind)
+    factors = 1.0 * (np.arange(X.shape[1]) % 100 > 0)
+    result = fit_path(X, y, 41, 1.0, 0.1, penalty_factor=factors)
+    assert len(outcomes) >= 2 and all(outcomes)
+    assert_optimal(result, X, y, result.alphas[-3], 1.0, -3, penalty_factor=factors)
+
+
+def test_bundles_leave_nearly_dependent_unpenalised_features_alone(outcomes):
+    X, y = many_features("dense")
+    X[:, :9] = np.linspace(1, 2, len(X))[:, None] ** np.arange(1, 10)
+    factors = 1.0 * (np.arange(X.shape[1]) > 8)
+    result = fit_path(X, y, 20, 1.0, 0.1, penalty_factor=factors)
+    assert outcomes and not any(outcomes)
+    assert_optimal(result, X, y, result.alphas[-1], 1.0, -1, penalty_factor=factors)
+
+
+def test_columns_with_a_common_part_take_few_sweeps():
+    X = sparse.random(5000, 1000, 0.02, "csc", random_state=0)
+    y = X @ np.random.default_rng(0).normal(size=1000)
+    result = fit_path(X, y, 49, 1.0, 0.01, fit_intercept=False)
+    assert result.n_iter.max() < 40  # a fixed order takes hundreds
+    assert_optimal(result, X, y, result.alphas[-1], 1.0, -1, fit_intercept=False)
+
+
 def test_a_path_goes_on_after_a_bundle_gives_up(outcomes):
     X, y = many_features("dense")
     X[:, 1::2] = X[:, ::2] + 0.02 * X[:, 1::2]

@@ -55,6 +55,20 @@ def test_moments_keep_their_digits_whatever_rows_are_sampled(n, spread, order):
     assert moments.yy == pytest.approx(expected[-1, -1], rel=1e-13)
 
 
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("columns", [701, 1203])
+def test_many_sparse_columns_are_multiplied_in_batches(columns, n_jobs):
+    rng = np.random.default_rng(columns)
+    X, Y = rng.normal(2, size=(2500, columns)) * (rng.random((2500, columns)) < 0.04), rng.normal(size=(2500, 2))
+    X[:, 0], X[9:, 300], X[:, -1], X[7] = 0.1, 1e3 + rng.normal(size=2491), 2.0**30 + np.arange(2500), 0.0
+    weights = rng.random(2500) * (np.arange(2500) % 7 > 0)
+    moments = Moments.from_data(sparse.csc_array(X), Y, weights, n_jobs=n_jobs)
+    expected = np.cov(np.column_stack([X - X[1], Y]).T, aweights=weights, ddof=0) * weights.sum()
+    norms = np.sqrt(np.diag(expected))
+    assert np.all(np.abs(np.vstack([moments.xx, moments.xy]) - expected[:, :-2]) <= 1e-12 * np.outer(norms, norms[:-2]))
+    assert_allclose(moments.yy, norms[-2:] ** 2)
+
+
 def test_many_columns_share_one_matrix_between_threads():
     X, y = regression(300, 801)
     assert_allclose(Moments.from_data(X, y, n_jobs=2).xx, 300 * np.cov(X.T, ddof=0), atol=1e-9)

@@ -8,6 +8,7 @@ from .._api.descent import elastic_net_gradient_descent
 from .._api.fit import fit, fit_path
 from .._api.resamples import fit_resamples
 from .._api.rolling import fit_rolling
+from .._engine.moments import Moments
 from .linking import EXAMPLE_ARGUMENTS, link
 
 
@@ -43,6 +44,7 @@ def precompile() -> None:
     fit(very_tall, very_tall[:, 0].copy(), 0.5)
     fit_path(very_tall[:3000].reshape(-1, 400), very_tall[:750, 0].copy(), 24, 0.1)
     fit_path(sparse.csc_array(very_wide), y, 24, eps=0.5)
+    Moments.from_data(sparse.csr_array(wide), y)
     for X in (tall, wide, wide.astype(np.float32), sparse.csr_array(wide)):
         elastic_net_gradient_descent(X, y, learning_rate=1e-4, max_iter=2)
     elastic_net_gradient_descent(rng.normal(size=(400, 200)), rng.normal(size=400))

@@ -7,6 +7,7 @@ import numpy as np
 from .blocks import Block, copy_columns, new_block, row_and_weight
 from .compiler import by_type, entry, inline
 from .control import stopped
+from .draws import draw_uniform
 from .errors import add_errors_on_rows
 from .moments import HEADER, WEIGHT, complete, reset
 from .products import summarize_rows
@@ -38,10 +39,7 @@ def draw_weights(seed: int, with_replacement: bool, order: Array, weights: Array
     for row in order:
         drawn[row] = 0.0
     for i in range(n):
-        state += np.uint64(0x9E3779B97F4A7C15)  # SplitMix64, so that a sample depends on its seed alone
-        bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        uniform = np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+        uniform, state = draw_uniform(state)
         if with_replacement:
             row, weight = row_and_weight(order, weights, smaller(int(uniform * n), n - 1))
             drawn[row] += weight

@@ -124,7 +124,7 @@ def summarize_entries(
         return
     full, found = np.empty(variables, np.int64), 0
     for a in range(variables):
-        is_full = scratch[_STORED, a] > NEARLY_FULL * weight
+        is_full = a >= X.columns or scratch[_STORED, a] > NEARLY_FULL * weight
         scratch[_SHIFT, a], scratch[_SQUARES, a] = 0.0 if is_full else summary[a, MEAN], 0.0  # the mean that is left
         full[found] = a
         found += is_full

@@ -7,21 +7,23 @@ import numpy as np
 from ..access import item, store
 from ..compiler import entry, inline, kernel
 from ..control import stopped
-from ..moments import shape_of
 from ..simd import LANES, larger, smaller
 from ..vectors import Array
-from .designs import sizes, start_from_target
+from .conditioning import is_resolved
+from .designs import start_from_target
 from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
 from .lanes import Lanes, correlate_lanes, new_lanes, subtract_models, sweep_lanes
 from .models import ALPHA
-from .path import record_model
-from .penalty import Options, set_alpha, set_problem
+from .ordering import have_a_common_part, shuffle
+from .path import record_model, work_keeping
+from .penalty import Options, is_unpenalised, set_alpha, set_problem
 from .solve import CONVERGED
 from .starts import guess_model
 from .sweeps import relaxation_for
-from .workspace import COEF, CORRELATION, STATE, Work, new_work
+from .workspace import COEF, CORRELATION, STATE, Work
 
 _HOPELESS = -1.0
+_MOST_SETTLING = 5  # the cost of so many whole sweeps
 
 
 @inline
@@ -38,6 +40,17 @@ def _start(design: Any, work: Work, lanes: Lanes, models: Array, first: int, sto
     subtract_models(design, lanes)
 
 
+@inline
+def _settle(design: Any, work: Work, lanes: Lanes, unpenalised: Array) -> None:
+    """Sweep these alone until rounding stops them. The gap is infinite unless their gradients are 0."""
+    previous = np.inf
+    for _ in range(_MOST_SETTLING * len(lanes.coef) // larger(len(unpenalised), 1)):
+        change = sweep_lanes(design, work, lanes, unpenalised, 1.0)
+        if not 0 < change < previous or stopped(work.control):
+            break
+        previous = change
+
+
 @kernel
 def _certify(design: Any, work: Work, lanes: Lanes, options: Options, models: Array, first: int, sweeps: int) -> float:
     """Record the models, and return 1. Or return the share of its squared violations that one of them may keep."""
@@ -52,10 +65,12 @@ def _certify(design: Any, work: Work, lanes: Lanes, options: Options, models: Ar
         plain_gap, scaled_gap, objective, noise, _ = duality_gap(design, work)
         work.notes[0].drift = drift = LOST_TO_UPDATES * noise
         gap, allowed = smaller(plain_gap, scaled_gap), options.aim * objective - noise - drift
-        if work.notes[0].unpenalised or not 0 < allowed < np.inf:
+        if not 0 < allowed < np.inf:
             return _HOPELESS
         if not gap <= allowed:
             return share_to_leave(plain_gap, scaled_gap, allowed)
+        if work.notes[0].unpenalised and not is_resolved(design, work):
+            return _HOPELESS
         outcome = objective, (larger(gap, 0.0) + drift) / objective, sweeps, CONVERGED
         record_model(design, work, options.intercept, models, first + lane, outcome)
     return 1.0
@@ -67,17 +82,24 @@ def solve_bundle(
     models: Array, first: int, warm: int, patience: int, kept: Array, control: Array,
 ) -> bool:  # fmt: skip
     """Solve models[first:], from the rows before `warm`. False if that would take over `patience` sweeps."""
-    work = new_work(shape_of(design.summary)[0], sizes(design).state, 0, kept, control)
+    work = work_keeping(design, kept, control)
     set_problem(work, design.summary, target, l1_ratio, options)
     lanes = new_lanes(work.notes[0].features, work.states.shape[1])
     _start(design, work, lanes, models, first, len(models), warm)
-    relaxation, goal = 1.0, np.inf
+    order, unpenalised, count = np.empty(len(lanes.coef), np.int64), np.empty(len(lanes.coef), np.int64), 0
+    for j in range(len(order)):
+        order[j] = unpenalised[count] = j
+        count += is_unpenalised(work.table, j)
+    shuffles, seed, relaxation, goal = have_a_common_part(design, work), np.uint64(0), 1.0, np.inf
     marked, marked_change = 0, np.inf  # the rate is measured over ever longer runs of sweeps, as it grows unsteady
     for sweeps in range(1, smaller(patience, options.max_iter) + 1):
-        change = sweep_lanes(design, work, lanes, relaxation)
+        if shuffles:
+            seed = shuffle(order, seed)
+        change = sweep_lanes(design, work, lanes, order, relaxation)
         if stopped(control):
             break
         if sweeps > 1 and change <= goal:
+            _settle(design, work, lanes, unpenalised[:count])
             share = _certify(design, work, lanes, options, models, first, sweeps)
             if not 0 < share < 1:
                 return share == 1

@@ -129,10 +129,11 @@ def correlate_lanes(design: Any, lanes: Lanes) -> None:
 
 
 @kernel
-def sweep_lanes(design: Any, work: Work, lanes: Lanes, relaxation: float) -> float:
+def sweep_lanes(design: Any, work: Work, lanes: Lanes, features: Array, relaxation: float) -> float:
     """Step `relaxation` times as far as coordinate descent would. Returns the sum of the squared changes to r."""
     table, alphas, total = work.table, load(lanes.alphas, (0, 0)), splat(0.0)
-    for j in range(len(lanes.coef) - 1, -1, -1):
+    for i in range(len(features) - 1, -1, -1):
+        j = item(features, i)
         diagonal, old = item(table, (DIAGONAL, j)), load(lanes.coef, (j, 0))
         l1 = smaller(alphas * item(table, (L1_PER_ALPHA, j)), HUGE)
         l2 = smaller(alphas * item(table, (L2_PER_ALPHA, j)), HUGE)

@@ -12,7 +12,7 @@ from ..simd import larger, root, smaller
 from ..vectors import Array, list_nonzero, padded
 from .designs import column_dot, sizes
 from .models import ALPHA, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
-from .penalty import HUGE, Options, set_alpha, set_problem
+from .penalty import HUGE, Options, is_unpenalised, set_alpha, set_problem
 from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, refresh_state, solve
 from .starts import keep_state, start_model
 from .workspace import (
@@ -37,14 +37,14 @@ _LEAD_IN_FEATURES, _LEAD_IN_STEP = 65, 4.0
 
 
 @allocator
-def _work_keeping(design: Any, kept: Array, control: Array) -> Work:
+def work_keeping(design: Any, kept: Array, control: Array) -> Work:
     features = shape_of(design.summary)[0]
     return new_work(features, sizes(design).state, smaller(sizes(design).capacity, features), kept, control)
 
 
 @allocator
 def work_for(design: Any, control: Array) -> Work:
-    return _work_keeping(design, np.empty((0, 0)), control)
+    return work_keeping(design, np.empty((0, 0)), control)
 
 
 @inline
@@ -158,7 +158,7 @@ def solve_path(
     set_problem(work, design.summary, target, l1_ratio, options)
     unpenalised = 0
     for j in range(notes.features):
-        unpenalised += (table[L1_PER_ALPHA, j] + table[L2_PER_ALPHA, j] == 0) & (table[LOWER, j] < table[UPPER, j])
+        unpenalised += is_unpenalised(table, j)
     if notes.forgets:
         work.kept[0, -1] = work.kept[1, -1] = np.inf
     notes.row = first - (relative or (warm == 0 and 0 < unpenalised < notes.features))
@@ -177,7 +177,7 @@ def solve_targets(
 
     `kept` is empty, or is `Work.kept` with a row for each model of one target.
     """
-    work, worst = _work_keeping(design, kept, control), CONVERGED
+    work, worst = work_keeping(design, kept, control), CONVERGED
     for t in range(len(models)):
         status = solve_path(design, work, first_target + t, l1_ratio, options, models[t], first, warm, relative)
         worst = larger(worst, status)

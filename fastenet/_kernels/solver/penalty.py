@@ -37,6 +37,11 @@ def coordinate_update(pull: Any, l1: Any, inverse: Any, lower: Any, upper: Any) 
 
 
 @inline
+def is_unpenalised(table: Array, j: int) -> bool:
+    return (table[L1_PER_ALPHA, j] + table[L2_PER_ALPHA, j] == 0) & (table[LOWER, j] < table[UPPER, j])
+
+
+@inline
 def firmness(table: Array, j: Any, target_norm: float) -> Any:
     """Of the features from j on, 0 for those that can move and have no penalty to speak of, else 1."""
     held = if_greater(load(table, (L1, j)), NEGLIGIBLE * target_norm * load(table, (NORM, j)), 1.0, 0.0)
