@@ -17,7 +17,8 @@ _LARGE = 2**24  # values
 _SQUARE_PER_SPREAD = 1.6  # a normal variable's variance over its squared mean deviation
 # A *hold* is the correlation with y that a typical feature needs. Under a weak one, rounding could decide the model.
 _WEAK_HOLD, _STRONG_HOLD = 1e-4, 0.03
-_CLEAR_OF_NOISE, _MANY_COLUMNS = 1.5, 600  # standard errors; and the columns from which a whole X'X is then a waste
+_CLEAR_OF_NOISE = 1.5  # standard errors
+_MANY_COLUMNS, _VERY_MANY_COLUMNS = 600, 1000  # from which a whole X'X is a waste, under a strong hold or a clear one
 
 
 @np.errstate(all="ignore")
@@ -29,10 +30,11 @@ def _plan_rounding(data: Data, route: str, l1: float, options: Options) -> tuple
         return usual, None
     shifts, spreads, filled = glance(data.by_rows, data.dense_targets, data.weights)
     hold = l1 / (_SQUARE_PER_SPREAD * spreads[p] * (1.0 if options.standardize else spreads[:p].sum() / p))
-    needs_few_columns = hold > _STRONG_HOLD if keeps else p > _MANY_COLUMNS and hold * n**0.5 > _CLEAR_OF_NOISE
+    is_strong = hold > _STRONG_HOLD
+    is_a_waste = p > (_MANY_COLUMNS if is_strong else _VERY_MANY_COLUMNS) and hold * n**0.5 > _CLEAR_OF_NOISE
     if (
         (route == MOMENTS and filled < _MOSTLY_ZEROS)
-        or (route == WORKING_SET and n * p > _LARGE and needs_few_columns)
+        or (route == WORKING_SET and n * p > _LARGE and (is_strong if keeps else is_a_waste))
         or (n < 2 * p and hold < _WEAK_HOLD)
     ):
         return usual, None

@@ -9,16 +9,8 @@ from .compiler import allocator, inline, kernel
 from .moments import MEAN
 from .simd import LANES, any_lane, first_lanes, lane_sum, root, smaller, splat
 from .storage import AHEAD, PLAIN_DOUBLE, PLAIN_SINGLE, STAGED, Dense, fetch, stage_block, stage_rows
-from .vectors import (
-    LINE,
-    WORD,
-    Array,
-    clear_row,
-    low_bits,
-    odd_lines,
-    padded,
-    zeros,
-)
+from .tiles import WORD, low_bits
+from .vectors import LINE, Array, clear_row, odd_lines, padded, zeros
 
 BLOCK_ROWS = 2 * WORD
 # Rows of a block past those of the data. The sums are of shifted values, and are weighted.

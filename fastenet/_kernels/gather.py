@@ -13,20 +13,8 @@ from .solver.designs import SparseColumns, sizes
 from .solver.solve import refresh_state
 from .solver.workspace import COEF, STATE, new_work
 from .storage import Dense, Sparse
-from .vectors import (
-    LINE,
-    WORD,
-    Array,
-    add_listed_rows,
-    add_products,
-    aligned,
-    copy_row,
-    list_nonzero,
-    low_bits,
-    odd_lines,
-    padded,
-    zeros,
-)
+from .tiles import WORD, add_products, low_bits
+from .vectors import LINE, Array, add_listed_rows, aligned, copy_row, list_nonzero, odd_lines, padded, zeros
 
 _RUN = 384  # rows of eight residuals that stay in L1
 

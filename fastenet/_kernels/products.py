@@ -23,15 +23,8 @@ from .control import ROWS_READ, stopped
 from .moments import HEADER, SQUARES, WEIGHT, set_mean
 from .simd import LANES, any_lane, clip, if_greater, larger, smaller
 from .storage import Dense, memory_of_rows
-from .vectors import (
-    LINE,
-    Array,
-    add_products,
-    add_products_and_prefetch,
-    add_row,
-    clear_row,
-    low_bits,
-)
+from .tiles import add_products, add_products_and_prefetch, low_bits
+from .vectors import LINE, Array, add_row, clear_row
 
 # Centring after multiplying is safe while (mean - shift)^2 is at most this many variances.
 FAR_OFF = 9.0

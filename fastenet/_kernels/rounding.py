@@ -14,7 +14,8 @@ from .products import PANEL
 from .quads import QUAD, add_quad_products, pack_quads, quad_totals
 from .simd import LANES, larger, root, rounded, smaller, splat
 from .storage import Dense, any_row_part, element, stage_lanes
-from .vectors import LINE, PAIR_ROWS, Array, aligned, odd_lines, padded, zero_tile, zeros
+from .tiles import PAIR_ROWS, tile_stepper, zero_tile
+from .vectors import LINE, Array, aligned, odd_lines, padded, zeros
 
 BLOCK_QUADS = BLOCK_ROWS // QUAD
 RUN = 4  # blocks that are multiplied together
@@ -47,17 +48,11 @@ def _ask(stream: Any, lines: int) -> Any:
 
 
 @inline
-def _step(tile: Any, run: Array, t: int, a: int, right: Any) -> Any:
-    return (
-        add_quad_products(tile[0], splat(item(run, (t, a))), right),
-        add_quad_products(tile[1], splat(item(run, (t, a + 1))), right),
-        add_quad_products(tile[2], splat(item(run, (t, a + 2))), right),
-        add_quad_products(tile[3], splat(item(run, (t, a + 3))), right),
-        add_quad_products(tile[4], splat(item(run, (t, a + 4))), right),
-        add_quad_products(tile[5], splat(item(run, (t, a + 5))), right),
-        add_quad_products(tile[6], splat(item(run, (t, a + 6))), right),
-        add_quad_products(tile[7], splat(item(run, (t, a + 7))), right),
-    )
+def _add_quads(total: Any, run: Array, t: int, a: int, right: Any, by_rows: bool) -> Any:
+    return add_quad_products(total, splat(item(run, (t, a))), right)
+
+
+_step = tile_stepper(_add_quads)
 
 
 @inline
@@ -82,8 +77,8 @@ def multiply_run(run: Array, steps: Array, blocks: int, bands: Any, products: Ar
                         stream = _ask(stream, lines)
                         left = right = zero_tile()
                         for t in range(block * BLOCK_QUADS, (block + 1) * BLOCK_QUADS):
-                            left = _step(left, run, t, a, load(run, (t, b)))
-                            right = _step(right, run, t, a, load(run, (t, b + LANES)))
+                            left = _step(left, run, t, a, load(run, (t, b)), PAIR_ROWS, True)
+                            right = _step(right, run, t, a, load(run, (t, b + LANES)), PAIR_ROWS, True)
                         _add_scaled(left, steps, block, a, b, products)
                         _add_scaled(right, steps, block, a, b + LANES, products)
 

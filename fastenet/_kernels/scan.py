@@ -10,7 +10,8 @@ from .compiler import by_type, entry, inline, kernel
 from .control import stopped
 from .simd import LANES, lane_of, lane_sum, smaller, splat
 from .storage import Dense, Sparse
-from .vectors import LINE, Array, across, add_tile, tile_step, zero_tile
+from .tiles import across, add_tile, tile_step, zero_tile
+from .vectors import LINE, Array
 
 BATCH, NARROW = LINE, 2
 BAND = 16  # the rows of R are zeros from the last of X to a multiple of this

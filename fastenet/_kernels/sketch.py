@@ -14,7 +14,8 @@ from .scan import BATCH
 from .simd import LANES, clip, larger, root, rounded, smaller, splat
 from .singles import SINGLE_LANES, add_singles, load_bytes, store_bytes
 from .storage import Dense, row_part
-from .vectors import LINE, Array, zero_tile, zeros
+from .tiles import tile_stepper, zero_tile
+from .vectors import LINE, Array, zeros
 
 CENTRES, STEPS, ERRORS = range(3)  # rows of the scales
 GROUP = 32  # columns whose codes lie together, row after row
@@ -65,17 +66,11 @@ def draw_sketch(X: Dense, codes: Array, scales: Array, start: int, stop: int, co
 
 
 @inline
-def _step(tile: Any, R: Array, i: int, x: Any) -> Any:
-    return (
-        add_singles(tile[0], item(R, (i, 0)), x),
-        add_singles(tile[1], item(R, (i, 1)), x),
-        add_singles(tile[2], item(R, (i, 2)), x),
-        add_singles(tile[3], item(R, (i, 3)), x),
-        add_singles(tile[4], item(R, (i, 4)), x),
-        add_singles(tile[5], item(R, (i, 5)), x),
-        add_singles(tile[6], item(R, (i, 6)), x),
-        add_singles(tile[7], item(R, (i, 7)), x),
-    )
+def _add_bytes(total: Any, R: Array, i: int, b: int, codes: Any, by_rows: bool) -> Any:
+    return add_singles(total, item(R, (i, b)), codes)
+
+
+_step = tile_stepper(_add_bytes)
 
 
 @entry
@@ -91,9 +86,9 @@ def scan_sketch(
         for i in range(len(R)):
             place = i * GROUP + first % GROUP
             prefetch(codes, first // GROUP * codes.shape[1] + place + 64 * GROUP)
-            left = _step(left, R, i, load_bytes(codes, (first // GROUP, place)))
+            left = _step(left, R, i, 0, load_bytes(codes, (first // GROUP, place)), BATCH, True)
             if paired:
-                right = _step(right, R, i, load_bytes(codes, (first // GROUP, place + SINGLE_LANES)))
+                right = _step(right, R, i, 0, load_bytes(codes, (first // GROUP, place + SINGLE_LANES)), BATCH, True)
         for b in range(BATCH):
             store(tiles, (b, 0), left[b])
             store(tiles, (b, LANES), right[b])

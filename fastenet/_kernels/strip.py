@@ -11,7 +11,8 @@ from .compiler import entry, inline, kernel
 from .control import ROWS_READ, stopped
 from .simd import LANES, lane_sum, smaller, splat
 from .storage import Dense, element
-from .vectors import LINE, Array, across, add_tile, odd_lines, padded, tile_step, zero_tile, zeros
+from .tiles import across, add_tile, tile_step, zero_tile
+from .vectors import LINE, Array, odd_lines, padded, zeros
 
 TOTALS, TOTAL_SQUARES = -2, -1  # rows of the sums
 _C_ROWS, _F_ROWS = 64, 384  # that are multiplied together

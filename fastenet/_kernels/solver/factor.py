@@ -10,19 +10,8 @@ from ..access import item, load, place_of, store
 from ..compiler import by_type, inline, kernel
 from ..control import stopped
 from ..simd import LANES, larger, root, smaller
-from ..vectors import (
-    LINE,
-    WORD,
-    Array,
-    add_four_rows,
-    add_products_and_prefetch,
-    add_row,
-    clear_row,
-    dot,
-    four_dots,
-    four_items,
-    low_bits,
-)
+from ..tiles import WORD, add_products_and_prefetch, low_bits
+from ..vectors import LINE, Array, add_four_rows, add_row, clear_row, dot, four_dots, four_items
 from .designs import Columns, Gram, SparseColumns, column_add, column_dot, four_products, sizes
 from .workspace import DIAGONAL, FACE, FACTORED, L2, MARKS, PIVOT_INVERSE, SPARE, STEP, Work
 
