@@ -1,5 +1,7 @@
 """Synthetic and real regression data. Every y has unit variance, since glmnet rescales any other."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import sparse
 
@@ -48,6 +50,17 @@ def text_like(rng: np.random.Generator, n: int, p: int, rho: float = 0.0, releva
     X = X.multiply(1 + np.log((1 + n) / (1 + X.getnnz(axis=0))))
     X = X.multiply(1 / np.sqrt(X.power(2).sum(axis=1))).tocsc()
     return X, response(rng, X[:, : p // 25 * relevant // 200], relevant)
+
+
+def one_hot(rng: np.random.Generator, n: int, p: int) -> Data:
+    """Indicators of six factors, of p / 32 to p / 2 levels. Every other one has Zipf frequencies."""
+    edges = np.r_[0, p >> np.arange(5, -1, -1)]
+    levels = [
+        first + (rng.zipf(1.3, n) if i % 2 else rng.integers(p, size=n)) % (stop - first)
+        for i, (first, stop) in enumerate(pairwise(edges))
+    ]
+    X = sparse.csc_matrix((np.ones(6 * n), (np.tile(np.arange(n), 6), np.concatenate(levels))), shape=(n, p))
+    return X, response(rng, X, p // 10)
 
 
 def real(name: str) -> Data:

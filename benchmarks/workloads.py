@@ -52,6 +52,10 @@ def _text(n: int, p: int, rho: float, relevant: int = 200) -> Callable[[np.rando
     return partial(datasets.text_like, n=n, p=p, rho=rho, relevant=relevant)
 
 
+def _one_hot(n: int, p: int, _: float) -> Callable[[np.random.Generator], Data]:
+    return partial(datasets.one_hot, n=n, p=p)
+
+
 def _real(name: str) -> Callable[[np.random.Generator], Data]:
     return lambda _: datasets.real(name)
 
@@ -122,10 +126,13 @@ for task, kind, generator, n, p, rho in [
     ("fit", "dense", _dense, 2000, 1000, 0),
     ("fit", "dense", _dense, 10_000, 1000, 0.7),
     ("fit", "dense", _dense, 1000, 10_000, 0),
+    ("fit", "dense", _dense, 30_000, 1200, 0.6),
     ("path", "dense", _dense, 10_000, 1000, 0.7),
     ("fit", "sparse", partial(_text, relevant=2000), 8000, 9000, 0),
     ("path", "sparse", partial(_text, relevant=2000), 8000, 9000, 0),
+    ("fit", "sparse", partial(_text, relevant=100), 100_000, 6000, 0),
     ("path", "sparse", partial(_text, relevant=100), 100_000, 6000, 0),
+    ("path", "sparse-one-hot", _one_hot, 200_000, 3000, 0),
 ]:
     WORKLOADS[f"shape-{task}-{kind}-{n}x{p}-rho{rho}"] = Workload(task, generator(n, p, rho), 1, 3, None, _STRONG_PEERS)
 
