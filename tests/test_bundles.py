@@ -49,6 +49,14 @@ def test_bundles_take_unpenalised_features(kind, outcomes):
     assert_optimal(result, X, y, result.alphas[-3], 1.0, -3, penalty_factor=factors)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_top_of_a_grid_keeps_its_zeros_beside_unpenalised_features(seed):
+    X = sparse.random(2000, 4000, 0.01, "csc", random_state=seed)
+    y = X @ np.random.default_rng(seed).normal(size=4000)
+    result = fit_path(X, y, 9, 1.0, 0.7, penalty_factor=1.0 * (np.arange(4000) > 2))
+    assert result.n_selected[0] == 3
+
+
 def test_bundles_leave_nearly_dependent_unpenalised_features_alone(outcomes):
     X, y = many_features("dense")
     X[:, :9] = np.linspace(1, 2, len(X))[:, None] ** np.arange(1, 10)

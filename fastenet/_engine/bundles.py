@@ -26,7 +26,7 @@ def suits_bundles(design: Any, features: int) -> bool:
 def _patience(design: Any, model: Array) -> int:
     """The sweeps that cost as much as Newton steps would for a bundle after `model`, or 0 if it is too soon for one."""
     selected = int(np.count_nonzero(model[:-EXTRAS]))
-    if isinstance(design, SparseColumns) and selected:  # at the top of a grid, a sweep could spoil an exact 0
+    if isinstance(design, SparseColumns) and selected:
         return 160 + selected // 4 + (selected // 75) ** 2
     return 56 + selected // 12 if selected >= _FEWEST_SELECTED else 0
 
@@ -60,9 +60,10 @@ def solve_in_bundles(
     is_quick = suits_bundles(design, rows.shape[1] - EXTRAS)
     while first < len(rows):
         warm, may_bundle = max(warm, first), is_quick and len(rows) - first >= FEWEST_ALPHAS
-        if may_bundle and warm and (patience := _patience(design, rows[warm - 1])):
+        patience = _patience(design, rows[warm - 1]) if may_bundle and warm else 0
+        if patience and first:  # the first row may be the top of a grid, where a sweep could spoil an exact 0
             first, is_quick = _solve_bundles(problem, rows, first, warm, patience, kept, job)
             continue
-        stop = first + LANES if may_bundle else len(rows)
+        stop = 1 if patience else first + LANES if may_bundle else len(rows)
         solve_targets(*problem, rows[None, :stop], first, warm, False, kept[:stop], job.control)
         first = stop
