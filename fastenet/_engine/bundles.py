@@ -64,6 +64,6 @@ def solve_in_bundles(
         if patience and first:  # the first row may be the top of a grid, where a sweep could spoil an exact 0
             first, is_quick = _solve_bundles(problem, rows, first, warm, patience, kept, job)
             continue
-        stop = 1 if patience else first + LANES if may_bundle else len(rows)
+        stop = first + (1 if patience else LANES) if may_bundle else len(rows)
         solve_targets(*problem, rows[None, :stop], first, warm, False, kept[:stop], job.control)
         first = stop

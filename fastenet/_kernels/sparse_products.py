@@ -92,6 +92,7 @@ def _multiply_entry(values: Array, lists: Array, first: int, e: int, features: i
 
 @inline
 def _multiply_by_variable(batch: Any, count: int, ends: Array, features: int, cross: Array, bands: Any) -> None:
+    """Multiply the entries of the `bands`, after a counting sort that leaves variable a's at ends[a]:ends[a + 1]."""
     values, lists, _ = batch
     for a in range(len(ends)):
         ends[a] = 0
@@ -125,7 +126,8 @@ def summarize_entries(
     full, found = np.empty(variables, np.int64), 0
     for a in range(variables):
         is_full = a >= X.columns or scratch[_STORED, a] > NEARLY_FULL * weight
-        scratch[_SHIFT, a], scratch[_SQUARES, a] = 0.0 if is_full else summary[a, MEAN], 0.0  # the mean that is left
+        scratch[_SHIFT, a] = 0.0 if is_full else summary[a, MEAN]  # the mean that is left in the products
+        scratch[_SQUARES, a] = 0.0
         full[found] = a
         found += is_full
 

@@ -41,7 +41,7 @@ def _start(design: Any, work: Work, lanes: Lanes, models: Array, first: int, sto
 
 
 @inline
-def _settle(design: Any, work: Work, lanes: Lanes, unpenalised: Array) -> None:
+def _sweep_unpenalised(design: Any, work: Work, lanes: Lanes, unpenalised: Array) -> None:
     """Sweep these alone until rounding stops them. The gap is infinite unless their gradients are 0."""
     previous = np.inf
     for _ in range(_MOST_SETTLING * len(lanes.coef) // larger(len(unpenalised), 1)):
@@ -99,7 +99,7 @@ def solve_bundle(
         if stopped(control):
             break
         if sweeps > 1 and change <= goal:
-            _settle(design, work, lanes, unpenalised[:count])
+            _sweep_unpenalised(design, work, lanes, unpenalised[:count])
             share = _certify(design, work, lanes, options, models, first, sweeps)
             if not 0 < share < 1:
                 return share == 1
