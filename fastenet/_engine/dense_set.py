@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from .._inputs.data import Data
-from .._kernels.gather import add_cross_products, dense_residuals, gather_dense, scatter_products
-from .._kernels.moments import HEADER
+from .._kernels.gather import dense_residuals, gather_dense
+from .._kernels.set_products import add_cross_products
 from .._kernels.solver.designs import Columns, Gram
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .._runtime.limits import require_memory
 from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE, SWEEP_RATE, VERY_OBLONG
-from .sample import aligned_array, blank_moments
+from .sample import aligned_array, line_spans
+from .set_gram import grown_gram
 from .survey import Survey
 
 _REUSED_MEMORY = 30_000_000  # bytes; malloc gets larger blocks from the system each time, a page fault at a time
@@ -67,7 +68,7 @@ class DenseSet:
 
     def _spans(self, seconds_per_row: float, job: Job) -> list[tuple[int, int]]:
         rows = self.target_state.shape[1]
-        return [(start * LINE, stop * LINE) for start, stop in job.ranges(rows // LINE, rows * seconds_per_row)]
+        return line_spans(rows, rows * seconds_per_row, job)
 
     def _gather(self, rows: slice, slots: Array, matrix: Array) -> None:
         survey, features = self.survey, self._features[slots]
@@ -102,27 +103,12 @@ class DenseSet:
         self._copies[count] = self.target_state[0]
 
     def _gram(self, earlier: Gram | None, changed: Array, job: Job) -> Gram:
-        """X'X of the set, with new products only for the slots that have `changed`, and for y."""
-        count = len(self._features)
-        gram, is_new = blank_moments(count, 1, 1)[0], np.zeros(count + 1, bool)
-        is_new[changed], is_new[count] = True, True
-        slots, old = np.argsort(is_new, kind="stable"), count - len(changed)
-        if earlier and old:
-            before = slots[old - 1] + 1
-            gram[:before, :before] = earlier.summary[:before, :before]
-
-        def multiply(span: tuple[int, int]) -> Array:
-            products = aligned_array((count + 1 - old, gram.shape[1]))
+        def multiply(slots: Array, old: int, start: int, stop: int, products: Array) -> None:
             if len(self._copies):
-                add_cross_products(self._copies, slots, old, *span, products, job.control)
-                return products
-            for _, matrix in self._pieces(*span):
+                return add_cross_products(self._copies, slots, old, start, stop, products, job.control)
+            for _, matrix in self._pieces(start, stop):
                 add_cross_products(matrix, slots, old, 0, matrix.shape[1], products, job.control)
-            return products
 
-        parts = job.map(multiply, self._spans(count * (len(changed) + 20) / PRODUCT_RATE, job))
-        for part in parts[1:]:
-            parts[0] += part
-        scatter_products(parts[0], slots, old, gram)
-        gram[: max(count + 1, 3), HEADER:] = self._summary[: max(count + 1, 3), HEADER:]
-        return Gram(gram)
+        count = len(self._features)
+        spans = self._spans(count * (len(changed) + 20) / PRODUCT_RATE, job)
+        return grown_gram(earlier, np.delete(np.arange(count), changed), changed, self._summary, multiply, spans, job)

@@ -73,6 +73,11 @@ def seconds_to_summarize(data: Data, rows: int) -> float:
     return moments_seconds(rows, data.features, data.targets, nonzeros)
 
 
+def line_spans(length: int, seconds: float, job: Job) -> list[tuple[int, int]]:
+    """As `job.ranges`, for a padded vector, in whole cache lines."""
+    return [(start * LINE, stop * LINE) for start, stop in job.ranges(length // LINE, seconds)]
+
+
 def spans_with_moments(data: Data, count: int, seconds: float, job: Job, share: int = 16) -> list[tuple[int, int]]:
     """As `job.ranges`, where each thread needs moments of its own, and they may take 1 / `share` of X."""
     affordable = int(max(data.values.nbytes / share, SMALL_WORKSPACE) / moments_bytes(data.features, data.targets))

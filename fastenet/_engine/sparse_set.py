@@ -1,4 +1,7 @@
-"""A working set's columns, for sparse X. Plain ones are read in place, and others are copied to the end."""
+"""A working set's columns, for sparse X. Plain ones are read in place, and others are copied to the end.
+
+A few long columns are solved on through their X'X.
+"""
 
 import math
 from typing import Any
@@ -8,10 +11,18 @@ import numpy as np
 from .._inputs.data import frozen
 from .._kernels.gather import gather_sparse, sparse_residuals
 from .._kernels.moments import MEAN_REST
-from .._kernels.solver.designs import SparseColumns
+from .._kernels.set_products import SPREAD_COLUMNS, SPREAD_ROWS, add_sparse_products
+from .._kernels.solver.designs import Gram, SparseColumns
 from .._kernels.vectors import Array
 from .._runtime.job import Job
+from .routes import SPARSE_RATE
+from .sample import aligned_array, line_spans
+from .set_gram import grown_gram
 from .survey import Survey
+
+# Costs, in sparse multiply-adds: of solving, for each entry of the columns or of X'X, and of starting on a column.
+_SWEEPING, _GRAM_ENTRY, _VISIT = 10, 3, 5
+_SET_UP = 5e-4  # seconds
 
 
 def lengthened(array: Array, used: int, size: int) -> Array:
@@ -21,13 +32,12 @@ def lengthened(array: Array, used: int, size: int) -> Array:
 
 
 class SparseSet:
-    design: SparseColumns
-
     def __init__(self, survey: Survey, target_state: Array) -> None:
         self.survey, self.target_state = survey, target_state
         self.usual_size = survey.data.features
         self._values, self._rows, self._offsets = np.empty(0), np.empty(0, np.uint32), np.empty(0)
         self._starts = np.zeros(1, np.int64)
+        self.design: Any = None
         self._is_in_place = (
             len(survey.rows) == survey.data.rows and (survey.roots == 1).all() and not survey.nearly_full.any()
         )
@@ -45,7 +55,27 @@ class SparseSet:
             self._copy(X, newcomers, shifts)
             values, rows, starts, stops = frozen(self._values), frozen(self._rows), self._starts[:-1], self._starts[1:]
         entries = int((stops - starts).sum())
-        self.design = SparseColumns(summary, values, rows, starts, stops, entries, self._offsets, self.target_state)
+        self._columns = SparseColumns(summary, values, rows, starts, stops, entries, self._offsets, self.target_state)
+        self.design = self._gram(len(slots), job) or self._columns
+
+    def _gram(self, newcomers: int, job: Job) -> Gram | None:
+        """None if sweeping the columns would be quicker."""
+        columns, rows, lengths = self._columns, len(self.survey.rows), self._columns.stops - self._columns.starts
+        count, earlier = len(lengths), self.design if isinstance(self.design, Gram) else None
+        to_spare = (_SWEEPING * columns.entries - _GRAM_ENTRY * count * count) / SPARSE_RATE - _SET_UP
+        if to_spare <= 0:
+            return None
+        old = count - newcomers if earlier else 0
+        known, new = np.argsort(-lengths[:old]), old + np.argsort(-lengths[old:])
+        panels = np.arange(old, count) // SPREAD_COLUMNS + 1
+        seconds = (columns.entries + panels @ (lengths[new] + _VISIT * (rows // SPREAD_ROWS + 1))) / SPARSE_RATE
+        if seconds > to_spare:
+            return None
+
+        def multiply(*arguments: Any) -> None:
+            add_sparse_products(columns, *arguments, job.control)
+
+        return grown_gram(earlier, known, new, columns.summary, multiply, job.ranges(rows, seconds), job)
 
     def _copy(self, X: Any, newcomers: Array, shifts: Array) -> None:
         survey, used = self.survey, self._starts[-1]
@@ -57,4 +87,7 @@ class SparseSet:
         gather_sparse(X, survey.places, survey.roots, newcomers, shifts, *stored)
 
     def residuals(self, models: Array, job: Job) -> Array:
-        return sparse_residuals(self.design, models, job.control)
+        states = aligned_array((len(models), self.target_state.shape[1]), np.empty)
+        spans = line_spans(states.shape[1], len(models) * self._columns.entries / SPARSE_RATE, job)
+        job.map(lambda span: sparse_residuals(self._columns, models, *span, states), spans)
+        return states

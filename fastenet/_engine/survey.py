@@ -49,7 +49,7 @@ def _scan(X: Any, shifts: Array, wanted: Array, R: Array, products: Array, job: 
 
 def _room_for_residuals(X: Any, count: int) -> tuple[Array, Array]:
     """Zeros in the layout that `scan` takes, and a view of them as (residuals, rows)."""
-    width = NARROW if count <= NARROW else BATCH
+    width = BATCH if count > NARROW else NARROW if isinstance(X, Dense) else count
     if isinstance(X, Dense) and X.column_step != 1:
         R = aligned_array((width, padded_size(X.rows)))
         return R, R[:count, : X.rows]
@@ -59,11 +59,11 @@ def _room_for_residuals(X: Any, count: int) -> tuple[Array, Array]:
 
 def _statistics(X: Any, pivots: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, ...]:
     """From one pass: the means, their rests, the centred sums of squares, and the products with a centred residual."""
-    R, view = _room_for_residuals(X, NARROW)
-    view[0], view[1] = weights, weights * residual
+    R, view = _room_for_residuals(X, NARROW if isinstance(X, Dense) or (weights != 1).any() else 1)
+    view[0], view[1:] = weights * residual, weights
     sums = aligned_array((NARROW + 1, padded_size(X.columns)))
     _scan(X, pivots, _ALL_COLUMNS, R, sums, job)
-    totals, products, squares = sums[:, : X.columns]
+    products, totals, squares = sums[:, : X.columns]
     return *centred(pivots, totals, squares, weights.sum()), products
 
 

@@ -30,6 +30,7 @@ def precompile() -> None:
     model, many_rows = fit(tall, y, 1.0), np.zeros((20_000, 4), np.int64)
     for X in (many_rows, np.asfortranarray(many_rows), sparse.csc_array(tall)):
         model.predict(X)
+    model.predict(sparse.csr_array((tall[0], np.arange(4), np.array([0, 4]))))  # with 64-bit indices
     fit_resamples(tall, y, 1.0, n_resamples=1).row_counts(0)
     fit_batch([wide], [y], "cv", alphas=2, cv=2)
     for X in (wide, very_wide, sparse.csc_array(very_wide)):

@@ -137,6 +137,22 @@ def load_at(_: Any, flat: Any, index: Any, offsets: Any, first: Any) -> Any:
 
 
 @intrinsic
+def gather(_: Any, matrix: Any, rows: Any, first: Any, column: Any) -> Any:
+    """matrix[rows[first : first + LANES], column], for unsigned `rows`."""
+    pair = types.UniTuple(types.intp, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def position_of(lane: Any) -> Any:
+            place = values[1], builder.add(values[2], lane)
+            row = builder.load(address_of(context, builder, types.void(rows, types.intp), place))
+            return context.make_tuple(builder, pair, [builder.zext(row, lane.type), values[3]])
+
+        return _load_lanes(context, builder, types.void(matrix, pair), values[0], _ALL_LANES, position_of)
+
+    return register(matrix, rows, types.intp, types.intp), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = _register_pointer(context, builder, signature, values, _ALL_LANES)

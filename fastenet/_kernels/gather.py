@@ -2,19 +2,12 @@
 
 import numpy as np
 
-from .access import item, load, load_strided, load_up_to, prefetch, store, transpose
-from .blocks import BLOCK_ROWS
+from .access import item, load, load_strided, load_up_to, prefetch, store
 from .compiler import entry, inline
-from .control import stopped
-from .moments import shape_of
-from .products import PANEL
-from .simd import LANES, larger, smaller
-from .solver.designs import SparseColumns, sizes
-from .solver.solve import refresh_state
-from .solver.workspace import COEF, STATE, new_work
+from .simd import LANES, smaller
+from .solver.designs import SparseColumns, first_entry_from
 from .storage import Dense, Sparse
-from .tiles import WORD, add_products, low_bits
-from .vectors import LINE, Array, add_listed_rows, aligned, copy_row, list_nonzero, odd_lines, padded, zeros
+from .vectors import LINE, Array, add_listed_rows, list_nonzero, padded
 
 _RUN = 384  # rows of eight residuals that stay in L1
 
@@ -84,50 +77,6 @@ def gather_sparse(
         starts[f + 1] = count
 
 
-@inline
-def stage_slots(matrix: Array, slots: Array, first: int, rows: int, band: Array, block: Array) -> None:
-    """block[:rows] = matrix[slots, first : first + rows]', by way of a `band` of LINE rows."""
-    count = len(slots)
-    for a in range(0, count, LINE):
-        for k in range(smaller(LINE, count - a)):
-            coming = item(slots, smaller(a + k + LINE, count - 1)) * matrix.shape[1] + first
-            for t in range(0, rows, LANES):
-                prefetch(matrix, coming + t)
-                store(band, (k, t), load(matrix, (item(slots, a + k), first + t)))
-        for k in range(0, LINE, LANES):
-            for t in range(0, rows, LANES):
-                transpose(band, k, t, block, a + k)
-
-
-@entry
-def add_cross_products(
-    matrix: Array, slots: Array, old: int, start: int, stop: int, products: Array, control: Array
-) -> None:
-    """products[a - old, b] += matrix[slots[a], start:stop] . matrix[slots[b], start:stop], for old <= a and b <= a."""
-    count = len(slots)
-    block, band = aligned(BLOCK_ROWS, odd_lines(count + LINE)), zeros(LINE, BLOCK_ROWS)
-    for first in range(start, stop, BLOCK_ROWS):
-        rows = smaller(BLOCK_ROWS, stop - first)
-        if stopped(control):
-            break
-        stage_slots(matrix, slots, first, rows, band, block)
-        chosen = low_bits(rows), low_bits(rows - WORD)
-        for panel in range(0, count, PANEL):
-            for a in range(old, count, LINE):
-                last = smaller(smaller(a + LINE, count), panel + PANEL)
-                add_products(block, 0, chosen, 1.0, products, a, count - a, panel, last, a - old)
-
-
-@entry
-def scatter_products(products: Array, slots: Array, old: int, gram: Array) -> None:
-    for first in range(old, len(slots), LINE):  # a band at a time, so that both triangles get whole lines
-        last = smaller(first + LINE, len(slots))
-        for b in range(last):
-            for a in range(larger(first, b), last):
-                i, j = np.uint64(item(slots, a)), np.uint64(item(slots, b))
-                gram[i, j] = gram[j, i] = item(products, (a - old, b))
-
-
 @entry
 def dense_residuals(matrix: Array, models: Array, start: int, stop: int, states: Array) -> None:
     """states[:, start:stop] = y - X w, where y follows the features in `matrix`. Its rows are read once for all."""
@@ -147,18 +96,23 @@ def dense_residuals(matrix: Array, models: Array, start: int, stop: int, states:
 
 
 @entry
-def sparse_residuals(design: SparseColumns, models: Array, control: Array) -> Array:
-    """The state of each model of the design's one target."""
-    features = shape_of(design.summary)[0]
-    work = new_work(features, sizes(design).state, 0, np.empty((0, 0)), control)
-    work.notes[0].target = features
-    states = aligned(len(models), work.states.shape[1])
-    for row in range(len(models)):
+def sparse_residuals(design: SparseColumns, models: Array, start: int, stop: int, states: Array) -> None:
+    """The same for sparse columns. The span that ends the states also sets their last place."""
+    features = len(design.starts)
+    edges = np.empty((features, 2), np.int64)
+    for j in range(features):
+        edges[j, 0], edges[j, 1] = first_entry_from(design, j, start), first_entry_from(design, j, stop)
+    for m in range(len(models)):
+        state, multiple = states[m], 0.0
+        for i in range(start, stop, LANES):
+            store(state, i, load(design.target, (0, i)))
         for j in range(features):
-            work.table[COEF, j] = models[row, j]
-        refresh_state(design, work)
-        copy_row(work.states, STATE, 1.0, states, row, states.shape[1])
-    return states
+            w = models[m, j]
+            for e in range(edges[j, 0], edges[j, 1] if w else 0):
+                state[item(design.rows, e)] -= w * item(design.values, e)
+            multiple -= w * design.offsets[j]
+        if stop == len(state):
+            state[-1] = multiple
 
 
 @entry

@@ -8,9 +8,9 @@ from .access import item, load, prefetch, store
 from .blocks import BLOCK_ROWS
 from .compiler import entry, inline
 from .control import stopped
-from .gather import stage_slots
 from .quads import add_quad_products, quad_totals
 from .rounding import BLOCK_QUADS, CODE_NORM, FAINTEST, RUN, multiply_run
+from .set_products import stage_slots
 from .simd import LANES, lane_sums, larger, root, rounded, smaller, splat
 from .vectors import LINE, Array, add_listed_rows, aligned, clear_row, dot, odd_lines, padded, zeros
 

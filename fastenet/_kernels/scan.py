@@ -1,14 +1,15 @@
 """Passes over all of X for a working set: X'R for several residuals at once.
 
-A *narrow* pass has two residuals, and also sums squares weighted by the first. A *wide* one has BATCH.
+A *narrow* pass has two residuals, and also sums squares weighted by the second. For sparse X, that may be left out to
+stand for ones. A *wide* pass has BATCH.
 """
 
 from typing import Any
 
-from .access import item, load, load_up_to, prefetch, store
+from .access import gather, item, load, load_up_to, prefetch, store
 from .compiler import by_type, entry, inline, kernel
 from .control import stopped
-from .simd import LANES, lane_of, lane_sum, smaller, splat
+from .simd import LANES, first_lanes, lane_of, lane_sum, larger, smaller, splat
 from .storage import Dense, Sparse
 from .tiles import across, add_tile, tile_step, zero_tile
 from .vectors import LINE, Array
@@ -26,7 +27,7 @@ def _step(tile: Any, x: Any, R: Array, i: int, by_rows: bool, wide: bool) -> Any
     if wide:
         return tile_step(tile, R, i, 0, x, BATCH, by_rows)
     first, second = x * across(R, i, 0, by_rows), x * across(R, i, 1, by_rows)
-    return tile[0] + first, tile[1] + second, tile[2] + first * x, tile[3], tile[4], tile[5], tile[6], tile[7]
+    return tile[0] + first, tile[1] + second, tile[2] + second * x, tile[3], tile[4], tile[5], tile[6], tile[7]
 
 
 @inline
@@ -105,30 +106,37 @@ def _entry_times(X: Sparse, e: int, R: Array, b: int) -> Any:
 
 
 @inline
-def _narrow_step(sums: Any, X: Sparse, e: int, R: Array) -> Any:
-    value, i = item(X.values, e), item(X.indices, e)
-    weighted = value * item(R, (i, 0))
-    return sums[0] + weighted, sums[1] + value * item(R, (i, 1)), sums[2] + weighted * value
+def _narrow_sums(X: Sparse, first: int, last: int, R: Array, has_second: bool) -> tuple[float, float, float]:
+    """Whole registers reach into the next column, since a loop over the odd entries would mispredict."""
+    product = total = squares = splat(0.0)
+    whole = smaller(last, len(X.values) - LANES)
+    for e in range(first, whole, LANES):
+        prefetch(X.values, e + 2 * _AHEAD)
+        prefetch(X.indices, e + 2 * _AHEAD)
+        x = first_lanes(load(X.values, e), whole - e)
+        weighted = x * gather(R, X.indices, e, 1) if has_second else x
+        product, total, squares = product + x * gather(R, X.indices, e, 0), total + weighted, squares + weighted * x
+    sums = lane_sum(product), lane_sum(total), lane_sum(squares)
+    for e in range(larger(first, whole), last):  # the end of X
+        value, i = X.values[e], X.indices[e]
+        share = value * R[i, 1] if has_second else value
+        sums = sums[0] + value * R[i, 0], sums[1] + share, sums[2] + share * value
+    return sums
 
 
 def _scan_sparse(
     X: Sparse, shifts: Array, wanted: Array, R: Array, products: Array, start: int, stop: int, control: Array
 ) -> None:
-    """Entries are taken in pairs or fours, to hide the latency of an addition."""
     for j in range(start, stop):
         first = item(X.starts, j)
         last = item(X.starts, j + 1) if len(wanted) == 0 or item(wanted, j) else first
-        if R.shape[1] == NARROW:
-            even = odd = 0.0, 0.0, 0.0
-            for e in range(first, last - 1, 2):
-                even, odd = _narrow_step(even, X, e, R), _narrow_step(odd, X, e + 1, R)
-            if (last - first) % 2:
-                even = _narrow_step(even, X, last - 1, R)
-            products[0, j], products[1, j], products[2, j] = even[0] + odd[0], even[1] + odd[1], even[2] + odd[2]
+        if R.shape[1] <= NARROW:  # each constant gives its own loop
+            sums = _narrow_sums(X, first, last, R, True) if R.shape[1] > 1 else _narrow_sums(X, first, last, R, False)
+            products[0, j], products[1, j], products[2, j] = sums
             continue
         for b in range(0, BATCH, LANES):
             total = splat(0.0)
-            for e in range(first, last - 3, 4):
+            for e in range(first, last - 3, 4):  # fours hide the latency of an addition
                 prefetch(X.values, e + 2 * _AHEAD)
                 total += (_entry_times(X, e, R, b) + _entry_times(X, e + 1, R, b)) + (
                     _entry_times(X, e + 2, R, b) + _entry_times(X, e + 3, R, b)

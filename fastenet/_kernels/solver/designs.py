@@ -45,6 +45,15 @@ class SparseColumns(NamedTuple):
     target: Array  # one row
 
 
+@inline
+def first_entry_from(design: SparseColumns, j: int, row: int) -> int:
+    low, high = design.starts[j], design.stops[j]
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if design.rows[middle] < row else (low, middle)
+    return low
+
+
 def _gram_dot(design: Gram, j: int, states: Array, row: int) -> float:
     return item(states, (row, j))
 
