@@ -208,16 +208,22 @@ def place_of(_: Any, array: Any, index: Any) -> Any:
     return types.intp(array, types.intp), emit
 
 
-@intrinsic
-def prefetch_at(_: Any, address: Any) -> Any:
-    """Ask for a cache line. Nothing is read, so any address will do."""
+def _prefetcher(locality: int) -> Any:
+    @intrinsic
+    def ask(_: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
+            llvm_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(locality), INT32(1))
+            return context.get_dummy_value()
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
-        llvm_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
-        return context.get_dummy_value()
+        return types.void(types.intp), emit
 
-    return types.void(types.intp), emit
+    return ask
+
+
+# Ask for a cache line. Nothing is read, so any address will do. L2 can await more lines at once than L1,
+# but L1 is the cheaper to ask for the same line again.
+prefetch_at, prefetch_to_l1 = _prefetcher(2), _prefetcher(3)
 
 
 @inline

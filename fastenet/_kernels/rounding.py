@@ -25,7 +25,7 @@ FAINTEST = 1e-280  # a smaller sum of squares could be lost to underflow
 # Rows of the sums, which have a column for each feature and then y. PRODUCTS are with y.
 TOTALS, SQUARED, PRODUCTS, CODED_TOTALS, SUM_ROWS = range(5)
 _ROOTS, _TARGET = 0, 1
-_PANEL_COLUMNS = 256  # of a C-ordered X, which are read from one block while the next are prefetched
+_PANEL_COLUMNS = 128  # of a C-ordered X, which are read from one block while the next are prefetched
 
 
 @inline

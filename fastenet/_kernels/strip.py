@@ -53,7 +53,7 @@ def _add_tiles(run: Any, shifts: Array, left: Array, sums: Array, a: int, j: int
     next_shift = load(shifts, j + width) if by_rows else splat(shifts[j + width])
     for t in range(0, count, LANES // width):
         prefetch_at(address + t * step)
-        if not by_rows:
+        if gap:
             prefetch_at(address + t * step + gap)
         place = (first + t) * X.row_step + j if by_rows else first + t + j * X.column_step
         there = count - t if not by_rows else LANES if paired else X.columns - j
@@ -74,6 +74,7 @@ def _multiply(run: Any, shifts: Array, left: Array, sums: Array, by_rows: bool) 
     panel, stride = X.columns if by_rows else _PANEL, width + paired * width
     calls = padded(variables) // LINE * ((X.columns - 1) // stride + 1 if by_rows else 1)
     step, address = (flat.itemsize * X.row_step - 1) // calls + 1, place_of(flat, (first + count) * X.row_step)
+    gap = step // 2 * (step > 8 * LINE) if by_rows else flat.itemsize * X.column_step  # to a second line to ask for
     for start in range(0, X.columns, panel):
         for a in range(0, variables, LINE):
             for j in range(start, smaller(start + panel, X.columns), stride):
@@ -81,7 +82,7 @@ def _multiply(run: Any, shifts: Array, left: Array, sums: Array, by_rows: bool) 
                     coming = j + panel if j + panel < X.columns else j + panel - X.columns
                     address = place_of(flat, coming * X.column_step + first + count * (coming < j))
                     address += a // LINE * step * count
-                ahead, rows = (address, flat.itemsize * X.column_step, step), variables - a
+                ahead, rows = (address, gap, step), variables - a
                 if not (paired and j + stride <= X.columns):
                     for single in range(j, smaller(j + stride, X.columns), width):
                         _add_tiles(run, shifts, left, sums, a, single, ahead, (by_rows, LINE, False, rows <= LINE))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .access import item, load, place_of, prefetch_at, store
+from .access import item, load, place_of, prefetch_to_l1, store
 from .compiler import Function, inline, kernel
 from .simd import LANES, larger, lowest_bit, smaller, splat
 from .vectors import LINE, Array
@@ -62,7 +62,7 @@ def _tiles(
         bits, base = chosen[1] if word else chosen[0], first + word * WORD
         while bits:
             t, bits = base + lowest_bit(bits), bits & (bits - 1)
-            prefetch_at(address)
+            prefetch_to_l1(address)
             address += step
             left = tile_step(left, source, t, a, load(source, (t, b)), rows, True)
             if paired:
