@@ -34,6 +34,7 @@ def _sketch_if_possible(sample, alphas, job):
     return Sketch(sample.data, job) if sample.data.is_dense and sample.data.X.itemsize == 8 else None
 
 
+_KEEP_CODES = {"single.rounded_seconds": lambda *_: (0.0, True), "single._WEAK_HOLD": 0}
 # Each way's route, and the limits of the engine to lift for it.
 ROUTES = {
     "chosen": (None, {}),
@@ -45,6 +46,7 @@ ROUTES = {
         {"dense_set._usual_size": lambda *_: 2, "dense_set._PIECE": 24, "search.has_outgrown": lambda *_: False},
     ),
     "outgrown": ("working set", {"dense_set._usual_size": lambda *_: 2, "search.has_outgrown": lambda *_: True}),
+    "sparse products": ("working set", {"sparse_set._SET_UP": -1.0}),
     "sketched": ("working set", {"search.sketch_for": _sketch_if_possible}),
     "bundled": (
         "moments",
@@ -59,10 +61,8 @@ ROUTES = {
         },
     ),
     "rounded whole": ("moments", {"single.rounded_seconds": lambda *_: (0.0, False), "single._MOSTLY_ZEROS": 0}),
-    "rounded": (
-        "working set",
-        {"single.rounded_seconds": lambda *_: (0.0, True), "refinement._SMALL_SET": 9, "single._WEAK_HOLD": 0},
-    ),
+    "rounded in parts": ("working set", {**_KEEP_CODES, "single._room_for_codes": lambda _: 1}),
+    "rounded": ("working set", {**_KEEP_CODES, "refinement._SMALL_SET": 9}),
 }
 
 
@@ -128,6 +128,8 @@ def run_case(seed):
     if seed >= LARGE_SEEDS:
         n, p = int(rng.choice([30, 200, 1500])), int(rng.choice([450, 1300]))
     form, route = rng.choice(list(FORMS)), rng.choice(list(ROUTES))
+    form = rng.choice(["csr", "csc"]) if route == "sparse products" else form
+    n *= 5 if route == "rounded in parts" else 1  # for several blocks
     X = random_matrix(rng, n, p)
     X = X.astype(np.float32).astype(float) if form == "float32" else X
     scale = rng.choice([1, 1, 1e-8, 1e8])
@@ -144,8 +146,8 @@ def run_case(seed):
         assert_optimal(result, X, y, own_alpha, l1_ratio, index, **{**options, "sample_weight": row_weights})
 
     entry = rng.choice(["fit", "warm", "targets", "path", "cv", "groups", "rolling", "resamples"])
-    if route in ("strip", "rounded", "rounded whole"):  # these are for single fits
-        entry = "warm" if seed % 4 == 0 else "fit"
+    if route.startswith(("strip", "rounded")):  # these are for one alpha
+        entry = ["warm", "targets", "fit", "fit"][seed % 4]
     with forced(route):
         if entry in ("fit", "warm") or n < 12:
             start = rng.normal(size=p) * unit * rng.choice([1, 100]) if entry == "warm" else None

@@ -13,7 +13,7 @@ from fastenet._runtime.job import Job
 from .data import regression
 from .judge import Judge, assert_optimal
 
-SHAPES = {"whole": (6003, 301), "kept": (901, 1203)}
+SHAPES = {"whole": (6003, 301), "kept": (901, 1203), "in parts": (13001, 403)}
 
 
 @pytest.fixture(scope="module", params=list(SHAPES))
@@ -21,21 +21,23 @@ def problem(request):
     return regression(*SHAPES[request.param])
 
 
-def rounded_of(X, y, weights, intercept, keeps):
+def rounded_of(X, y, weights, intercept, room):
     data = Data(X, y, weights)
-    return Rounded(data, intercept, glance(data.by_rows, data.dense_targets, data.weights)[0], keeps, Job(2))
+    return Rounded(data, intercept, glance(data.by_rows, data.dense_targets, data.weights)[0], room, Job(2))
 
 
-@pytest.mark.parametrize("keeps", [False, True])
+@pytest.mark.parametrize("room", [0, 2, 99])
 @pytest.mark.parametrize(("order", "dtype"), [("C", float), ("F", float), ("C", np.float32), ("F", np.float32)])
 @pytest.mark.parametrize(("rows", "columns"), [(3, 2), (128, 8), (1301, 37), (260, 530)])
-def test_products_are_within_their_bounds(rows, columns, order, dtype, keeps):
+def test_products_are_within_their_bounds(rows, columns, order, dtype, room):
     rng = np.random.default_rng(rows)
     X = np.asarray(rng.standard_cauchy((rows, columns)) * 10 ** rng.uniform(-9, 9, columns), dtype, order=order)
     y, weights, intercept = rng.normal(size=rows), rng.random(rows), rows % 2 == 1
-    rounded, judge = rounded_of(X, y, weights, intercept, keeps), Judge(X, y, 1.0, 1.0, weights, intercept)
-    for part in np.array_split(rng.permutation(columns), 2) if keeps else ():
+    rounded, judge = rounded_of(X, y, weights, intercept, room), Judge(X, y, 1.0, 1.0, weights, intercept)
+    for step, part in enumerate(np.array_split(rng.permutation(columns), min(columns, 3)) if room else ()):
         rounded.admit(part)
+        if step == 1 and rounded.share < 1:
+            rounded.complete()
     A, b = judge.A * np.sqrt(weights.sum()), judge.b * np.sqrt(weights.sum())
     norms, features = np.linalg.norm(A, axis=0), rounded.features
     assert np.all(rounded.errors < 6e-4 * norms)
@@ -48,7 +50,7 @@ def test_products_are_within_their_bounds(rows, columns, order, dtype, keeps):
     gradient, squares = rounded.exact(coef)
     assert_allclose(gradient[:columns] / norms, A.T @ (b - fitted) / norms, atol=1e-10)
     assert squares == pytest.approx((b - fitted) @ (b - fitted), rel=1e-11)
-    if keeps:
+    if room:
         assert_allclose(rounded.gram_times(coef)[:columns] / norms, A.T @ fitted / norms, atol=1e-3 * columns**0.5)
 
 
@@ -91,6 +93,29 @@ def test_a_violator_that_the_codes_hide_is_found():
     with mock.patch.object(Rounded, "gram_times", lambda self, change: self._null[0]):
         result = fit(X, y, 0.1, 0.9)
     assert_optimal(result, X, y, 0.1, 0.9)
+
+
+def test_a_feature_that_only_the_later_rows_show_is_found():
+    X, y = regression(*SHAPES["in parts"])
+    X[:, 9], rows = 0.0, slice(4 * 128, 5 * 128)
+    X[rows, 9] = 10 * y[rows]
+    guessed, complete = [], Rounded.complete
+    with mock.patch.object(Rounded, "complete", lambda self: (guessed.extend(self.features), complete(self))):
+        result = fit(X, y, 0.1)
+    assert 0 in guessed
+    assert 9 not in guessed
+    assert result.route == "rounded"
+    assert result.coef[9] != 0
+    assert_optimal(result, X, y, 0.1)
+
+
+def test_a_few_targets_are_fitted_one_by_one():
+    X, Y = regression(2001, 803, targets=2)
+    factors, alphas = np.random.default_rng(0).uniform(1, 2, (2, 803)), [0.2, 0.1]
+    result = fit(X, Y, alphas, coef_init=np.eye(2, 803), penalty_factor=factors)
+    assert result.route == "rounded"
+    for t in range(2):
+        assert_optimal(result, X, Y[:, t], alphas[t], 0.5, t, penalty_factor=factors[t])
 
 
 def test_timestamps_and_outliers_cost_no_digits(problem):

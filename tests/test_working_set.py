@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastenet import ConvergenceWarning, Moments, fit, fit_cv, fit_path
+from fastenet._engine import sparse_set
 from fastenet._engine.dense_set import DenseSet
 from fastenet._engine.sketch import Sketch
 from fastenet._inputs.data import Data
@@ -83,3 +84,15 @@ def test_max_iter_counts_every_round():
     with pytest.warns(ConvergenceWarning):
         result = fit(X, y, 1e-4, 1.0, max_iter=25)
     assert (result.route, result.n_iter) == ("working set", 25)
+
+
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"sample_weight": np.arange(9001) % 3}])
+def test_long_sparse_columns_are_solved_on_their_products(options):
+    X, y = regression(9001, 150)
+    X = sparse.csc_array(X * (np.random.default_rng(1).random(X.shape) < 5 / np.arange(5, 155)))
+    with forced("sparse products"), mock.patch.object(sparse_set, "grown_gram", wraps=sparse_set.grown_gram) as grown:
+        result = fit_path(X, y, 20, 0.9, n_jobs=2, **options)
+    assert grown.call_count > 2
+    assert result.n_selected[-1] > 100
+    for a in (1, 10, 19):
+        assert_optimal(result, X.toarray(), y, result.alphas[a], 0.9, a, **options)

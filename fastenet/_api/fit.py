@@ -66,8 +66,8 @@ def _solve(
             solver = DirectSolver.from_moments(problem._for_solving(), problem.features, options, None)
         else:
             check_skipped_rows(problem, job)
-            is_single = problem.is_dense and grid.size == 1 and not relative
-            if is_single and (found := solve_single(problem, route, grid.item(), l1_ratio, options, start, job)):
+            is_single = problem.is_dense and grid.shape[1] == 1 and not relative
+            if is_single and (found := solve_single(problem, route, grid[:, 0], l1_ratio, options, start, job)):
                 return found
             solver = prepare(Sample(problem, problem.weights), route, options, job)
         job.stage(MODELS_FITTED, grid.size)

@@ -29,6 +29,8 @@ _CLOSE_MISS = 0.97  # an urge that earns a place in the set even when there are 
 _SMALL_SET = 1000  # features whose X'X is allowed whatever the rows
 _EXACT_PASSES, _RESTARTS = 5, 4
 _MOST_ITERATIONS = 700
+_SOLVERS_SHARE = 0.1  # of tol. The rest is for the rounding.
+_DOUBT = 2.2  # standard errors of a correlation that is judged on a share of the rows
 
 
 class _UnsuitedError(Exception):
@@ -40,28 +42,45 @@ class _Refinement:
 
     def __init__(self, rounded: Rounded, alpha: float, l1_ratio: float, options: Options) -> None:
         self.rounded, self.alpha, self.l1_ratio = rounded, alpha, l1_ratio
-        self.options = options._replace(max_iter=min(options.max_iter, _MOST_ITERATIONS))
+        self.tol, own_tol = options.tol, max(_SOLVERS_SHARE * options.tol, options.aim)
+        self.options = options._replace(tol=own_tol, max_iter=min(options.max_iter, _MOST_ITERATIONS))
         data, summary = rounded.data, rounded.summary
-        l1, _, lower, upper = penalty_terms(summary, 0, l1_ratio, options)
-        self.gates = Gates(alpha * l1, (lower < upper) & (upper > 0), (lower < upper) & (lower < 0))
+        self.l1, self.l2, lower, upper = penalty_terms(summary, 0, l1_ratio, options)
+        self.gates = Gates(alpha * self.l1, (lower < upper) & (upper > 0), (lower < upper) & (lower < 0))
         self.bounds = lower, upper
         norms = np.sqrt(summary[:-1, SQUARES] + (not options.intercept) * rounded.weight * summary[:-1, MEAN] ** 2)
         self.gates.errors[:], self.gates.members[rounded.features] = norms[:-1], 0.0
-        if not (norms[:-1] * self.gates.inverse).max() * norms[-1] < 1 / NEGLIGIBLE:
+        if not (rounded.is_sound and (norms[:-1] * self.gates.inverse).max() * norms[-1] < 1 / NEGLIGIBLE):
             raise _UnsuitedError
         self.coef, self.anchor = np.zeros((2, data.features))  # by slot
         self.gradient, self.squares = rounded.exact(self.coef[: len(rounded.features)])
         self.iterations = self.restarts = 0
 
+    def _begin(self, start: Array | None) -> Array:
+        start = np.minimum(np.maximum(0.0 if start is None else start, self.bounds[0]), self.bounds[1])
+        is_searching = len(self.rounded.features) == 0
+        if is_searching:
+            self._admit(start.nonzero()[0])
+        self.coef[: len(self.rounded.features)] = start[self.rounded.features]
+        return self._search() if is_searching else self.gradient
+
+    def _by_feature(self) -> Array:
+        coef = np.zeros(self.rounded.data.features)
+        coef[self.rounded.features] = self.coef[: len(self.rounded.features)]
+        return coef
+
+    def guess(self, start: Array | None) -> Array:
+        """A rough model from a share of the rows. The features that all the rows may call for are admitted."""
+        correlations, share, gates = self._begin(start), self.rounded.share, self.gates
+        coef = self._by_feature()
+        squares = self.squares - coef @ (self.gradient + correlations)[: len(coef)]
+        self._check(correlations, _DOUBT * math.sqrt(abs(squares) * (1 / share - 1) / self.rounded.data.rows))
+        self._admit(np.flatnonzero(gates.urges * gates.members > _CLOSE_MISS))
+        return coef
+
     def run(self, start: Array | None) -> Models:
         rounded = self.rounded
-        start = np.minimum(np.maximum(0.0 if start is None else start, self.bounds[0]), self.bounds[1])
-        if len(rounded.features):
-            self.coef = start
-        else:
-            self._admit(start.nonzero()[0])
-            self.coef[: len(rounded.features)] = start[rounded.features]
-            self._search()
+        self._begin(start)
         self._solve()
         for _ in range(_EXACT_PASSES):
             self.anchor[:] = self.coef
@@ -72,11 +91,9 @@ class _Refinement:
             if self._check(self.gradient, moved):
                 self._search()
                 self._solve()
-            elif (gap := self._true_gap(extras, change, moved)) <= max(self.options.tol, 1.01 * extras[GAP]):
-                coef = np.zeros((1, rounded.data.features))
-                coef[0, rounded.features] = self.coef[: len(change)]
+            elif (gap := self._true_gap(extras, change, moved)) <= max(self.tol, 1.01 * extras[GAP]):
                 extras[GAP], extras[ITERATIONS] = gap, self.iterations
-                return Models(coef, extras[None])
+                return Models(self._by_feature()[None], extras[None])
         raise _UnsuitedError
 
     def _true_gap(self, extras: Array, change: Array, moved: float) -> float:
@@ -85,7 +102,10 @@ class _Refinement:
         errors, objective = self.rounded.errors[features], max(extras[OBJECTIVE] * self.rounded.weight, 1e-300)
         shrink = moved * (errors * self.gates.inverse[features]).max()
         miss = (shrink * math.sqrt(2 * objective) + 2 * np.abs(change) @ errors) ** 2 / objective
-        return extras[GAP] + math.sqrt(2 * extras[GAP] * miss) + miss / 2 + 2 * shrink
+        sizes = np.abs(self.coef[: len(features)])
+        penalty = self.alpha * sizes @ (self.l1[features] + self.l2[features] * sizes / 2)
+        slack = (shrink * penalty + moved * sizes @ errors) / objective
+        return extras[GAP] + math.sqrt(2 * extras[GAP] * miss) + miss / 2 + slack
 
     def _change(self) -> Array:
         return (self.coef - self.anchor)[: len(self.rounded.features)]
@@ -94,8 +114,8 @@ class _Refinement:
         """Set the urges. Returns whether the set leaves out a violator, given that r may have moved by `blur`."""
         return bool(screen(correlations[None], self.gates.padded, np.ones(1), np.array([blur]))[0])
 
-    def _search(self) -> None:
-        """Grow the set by rough solves until the codes show no violator."""
+    def _search(self) -> Array:
+        """Grow the set by rough solves until the codes show no violator. Returns the last correlations."""
         while True:
             change = self._change()
             correlations = self.gradient - self.rounded.gram_times(change) if change.any() else self.gradient
@@ -106,6 +126,7 @@ class _Refinement:
         self._admit_eager(_CLOSE_MISS)
         if len(self.rounded.features) == 0:
             self._admit(self.gates.urges.argmax()[None])
+        return correlations
 
     def _admit_eager(self, threshold: float) -> None:
         gates, room = self.gates, self.gates.room(int(np.count_nonzero(self.coef)))
@@ -146,12 +167,14 @@ class _Refinement:
 
 @np.errstate(all="ignore")  # the other routes report bad values
 def solve_rounded(
-    data: Data, shifts: Array, keeps: bool,
+    data: Data, shifts: Array, room: int,
     alpha: float, l1_ratio: float, options: Options, start: Array | None, job: Job,
 ) -> tuple[Models, Array] | None:  # fmt: skip
     """The model and a summary of the data, or None if another route has to find them."""
-    rounded = Rounded(data, options.intercept, shifts, keeps, job)
-    if rounded.is_sound:
-        with contextlib.suppress(_UnsuitedError):
-            return _Refinement(rounded, alpha, l1_ratio, options).run(start), rounded.summary
+    rounded = Rounded(data, options.intercept, shifts, room, job)
+    with contextlib.suppress(_UnsuitedError):
+        if rounded.share < 1:
+            start = _Refinement(rounded, alpha, l1_ratio, options).guess(start)
+            rounded.complete()
+        return _Refinement(rounded, alpha, l1_ratio, options).run(start), rounded.summary
     return None

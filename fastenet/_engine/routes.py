@@ -47,13 +47,13 @@ def strip_seconds(rows: int, features: int, chosen: int) -> float:
     return rows * features * ((chosen + 1) / PRODUCT_RATE + 1 / READ_RATE / 2)
 
 
-def rounded_seconds(rows: int, columns: int) -> tuple[float, bool]:
-    """For one fit on a rounded X, and whether it is quicker, and there is room, to keep the codes."""
+def rounded_seconds(rows: int, columns: int, set_size: float) -> tuple[float, bool]:
+    """For one fit on a rounded X, and whether it is quicker, and there is room, to keep codes for a working set."""
     size, whole, kept = rows * columns, math.inf, math.inf
     if columns <= rows and fits_in_memory(4 * moments_bytes(columns, 1)):
-        whole = _ROUND + size * (1.4 / READ_RATE + columns / 2 / CODE_RATE) + 1.5 * columns**2 / SPARSE_RATE
-    if columns <= VERY_OBLONG * rows and (rows <= VERY_OBLONG * columns or 2 * size <= SMALL_WORKSPACE):
-        kept = 3 * _ROUND + 2.6 * size / READ_RATE + rows * min(columns, 300) ** 2 / 2 / CODE_RATE
+        whole = _ROUND + size * (1.1 / READ_RATE + columns / 2 / CODE_RATE) + 1.5 * columns**2 / SPARSE_RATE
+    if columns <= VERY_OBLONG * rows:
+        kept = 2 * _ROUND + 1.5 * size / READ_RATE + 0.7 * rows * min(columns, 1.5 * rows, set_size) ** 2 / CODE_RATE
     keeps = kept < whole and fits_in_memory(16.0 * size)  # X, its codes, and plenty to spare
     return kept if keeps else whole, keeps
 

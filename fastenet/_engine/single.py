@@ -1,15 +1,19 @@
-"""Shortcuts for one model on dense data. Each gives way to the general route if the data prove not to suit it."""
+"""Shortcuts for one alpha on dense data. Each gives way to the general route if the data prove not to suit it."""
+
+import math
+from typing import Any
 
 import numpy as np
 
 from .._inputs.data import Data
+from .._kernels.blocks import BLOCK_ROWS
 from .._kernels.glance import glance
 from .._kernels.solver.penalty import Options
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .models import Models
 from .refinement import solve_rounded
-from .routes import MOMENTS, ROUNDED, STRIP, WORKING_SET, rounded_seconds, route_costs
+from .routes import MOMENTS, ROUNDED, SMALL_WORKSPACE, STRIP, VERY_OBLONG, WORKING_SET, rounded_seconds, route_costs
 from .strip import solve_on_strip
 
 _MOSTLY_ZEROS = 0.5  # share of registers that are filled, under which moments skip most of their products
@@ -17,35 +21,44 @@ _LARGE = 2**24  # values
 _SQUARE_PER_SPREAD = 1.6  # a normal variable's variance over its squared mean deviation
 # A *hold* is the correlation with y that a typical feature needs. Under a weak one, rounding could decide the model.
 _WEAK_HOLD, _STRONG_HOLD = 1e-4, 0.03
-_CLEAR_OF_NOISE = 1.5  # standard errors
-_MANY_COLUMNS, _VERY_MANY_COLUMNS = 600, 1000  # from which a whole X'X is a waste, under a strong hold or a clear one
+_SMALL_SET, _USUAL_SET = 100, 180  # features that signal brings into a working set, under a strong hold or another
+_NOISE, _NOISE_OF_A_SHARE = 0.5, 0.9  # of a correlation, times root n: on all the rows, or if judged on some
+_MARGIN = 0.7  # of the time that targets take together, which they must beat one by one
+_ROOM_FOR_CODES = 3 / 16  # of a very tall X
+
+
+def _room_for_codes(data: Data) -> int:
+    """In blocks of rows."""
+    is_very_tall = data.rows > VERY_OBLONG * data.features and 2 * data.X.size > SMALL_WORKSPACE
+    return math.ceil(data.rows / BLOCK_ROWS * (_ROOM_FOR_CODES * data.X.itemsize / 2 if is_very_tall else 1))
 
 
 @np.errstate(all="ignore")
-def _plan_rounding(data: Data, route: str, l1: float, options: Options) -> tuple[float, tuple[Array, bool] | None]:
-    """The seconds of the quicker of rounding and `route`. If that is rounding, the shifts and whether to keep codes."""
+def _plan_rounding(
+    data: Data, route: str, usual: float, l1: float, options: Options
+) -> tuple[float, tuple[Array, int] | None]:
+    """The lesser of rounding's seconds and the `usual`. If that is rounding's, the shifts and the room for codes."""
     n, p = data.rows, data.features
-    usual, (seconds, keeps) = route_costs(n, p)[route], rounded_seconds(n, p)
-    if l1 == 0 or seconds >= usual or not options.factors.all():
+    if l1 == 0 or rounded_seconds(n, p, _SMALL_SET)[0] >= usual or not options.factors.all():
         return usual, None
     shifts, spreads, filled = glance(data.by_rows, data.dense_targets, data.weights)
     hold = l1 / (_SQUARE_PER_SPREAD * spreads[p] * (1.0 if options.standardize else spreads[:p].sum() / p))
-    is_strong = hold > _STRONG_HOLD
-    is_a_waste = p > (_MANY_COLUMNS if is_strong else _VERY_MANY_COLUMNS) and hold * n**0.5 > _CLEAR_OF_NOISE
+    is_strong, room = hold > _STRONG_HOLD, _room_for_codes(data)
+    signal, noise = _SMALL_SET if is_strong else _USUAL_SET, _NOISE_OF_A_SHARE if room * BLOCK_ROWS < n else _NOISE
+    seconds, keeps = rounded_seconds(n, p, signal + max(p - signal, 0) * math.erfc(hold * math.sqrt(n / 2) / noise))
     if (
-        (route == MOMENTS and filled < _MOSTLY_ZEROS)
-        or (route == WORKING_SET and n * p > _LARGE and (is_strong if keeps else is_a_waste))
+        (route == MOMENTS and (seconds >= usual or filled < _MOSTLY_ZEROS))
+        or (route == WORKING_SET and n * p > _LARGE and is_strong)
         or (n < 2 * p and hold < _WEAK_HOLD)
     ):
         return usual, None
-    return seconds, (shifts, keeps)
+    return seconds, (shifts, room * keeps)
 
 
-def solve_single(
-    data: Data, route: str, alpha: float, l1_ratio: float, options: Options, start: Array | None, job: Job
+def _solve_target(
+    data: Data, route: str, usual: float, alpha: float, l1_ratio: float, options: Options, start: Any, job: Job
 ) -> tuple[Models, Array, str] | None:
-    """The model, a summary of the data and the route taken, or None if `route` is the better way."""
-    seconds, rounding = _plan_rounding(data, route, alpha * l1_ratio, options)
+    seconds, rounding = _plan_rounding(data, route, usual, alpha * l1_ratio, options)
     forms_products = rounding or route == MOMENTS
     if forms_products and (found := solve_on_strip(data, seconds, alpha, l1_ratio, options, start, job)):
         return *found, STRIP
@@ -53,3 +66,19 @@ def solve_single(
     if rounding and (found := solve_rounded(data, *rounding, alpha, l1_ratio, options, first, job)):
         return *found, ROUNDED
     return None
+
+
+def solve_single(
+    data: Data, route: str, alphas: Array, l1_ratio: float, options: Options, start: Array | None, job: Job
+) -> tuple[Models, Array, str] | None:
+    """Each target's model, a summary of the data and the route taken, or None if `route` is the better way."""
+    share = 1.0 if data.targets == 1 else _MARGIN / data.targets
+    usual, models = share * route_costs(data.rows, data.features, 1, data.targets)[route], []
+    for t, alpha in enumerate(alphas.tolist()):
+        own = options._replace(factors=options.factors[t : t + 1]) if len(options.factors) > 1 else options
+        first = None if start is None else np.broadcast_to(start, (data.targets, data.features))[t : t + 1]
+        if not (found := _solve_target(data.with_target(t), route, usual, alpha, l1_ratio, own, first, job)):
+            return None
+        model, summary, taken = found
+        models.append(model)
+    return Models.join(models), summary, taken

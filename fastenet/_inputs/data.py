@@ -1,5 +1,6 @@
 """X, y and the row weights, checked against each other and described for the kernels."""
 
+import copy
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -207,6 +208,14 @@ class Data:
     @cached_property
     def dense_targets(self) -> Dense:
         return as_dense(self.Y)
+
+    def with_target(self, t: int) -> "Data":
+        if self.targets == 1:
+            return self
+        part = copy.copy(self)
+        part.Y, part.targets = self.Y[:, t : t + 1].copy(), 1
+        part.dense_targets = as_dense(part.Y)
+        return part
 
     @property
     def values(self) -> Array:

@@ -40,6 +40,7 @@ def precompile() -> None:
     fit(very_wide, y, 10.0, 0.0).predict(np.asfortranarray(very_wide))
     square = rng.normal(size=(1000, 1500))
     fit(square, square[:, 0].copy(), 0.1)
+    fit(sparse.hstack([square, sparse.csc_array((1000, 20_000))]), square[:, :100].sum(axis=1), 2.0)
     fit_path(square, square[:, 0].copy(), [1.0, 0.9])
     very_tall = rng.normal(size=(100_000, 100))
     fit(very_tall, very_tall[:, 0].copy(), 0.5)

@@ -12,20 +12,19 @@ from .compiler import entry, inline, kernel
 from .control import ROWS_READ, stopped
 from .products import PANEL
 from .quads import QUAD, add_quad_products, pack_quads, quad_totals
-from .simd import LANES, larger, root, rounded, smaller, splat
-from .storage import Dense, any_row_part, element, stage_lanes
+from .simd import LANES, lane_of, lane_sum, larger, root, rounded, smaller, splat
+from .storage import Dense, any_row_part, element
 from .tiles import PAIR_ROWS, tile_stepper, zero_tile
-from .vectors import LINE, Array, aligned, odd_lines, padded, zeros
+from .vectors import LINE, Array, odd_lines, padded, zeros
 
 BLOCK_QUADS = BLOCK_ROWS // QUAD
 RUN = 4  # blocks that are multiplied together
 CODE_NORM = 2.0**15 - 8  # before rounding
-CODE_ERROR = 1.001 * 0.5 * BLOCK_ROWS**0.5 / CODE_NORM  # the most that rounding moves a column, over its norm
 FAINTEST = 1e-280  # a smaller sum of squares could be lost to underflow
-# Rows of the sums, which have a column for each feature and then y. PRODUCTS are with y.
-TOTALS, SQUARED, PRODUCTS, CODED_TOTALS, SUM_ROWS = range(5)
+# Rows of the sums, which have a column for each feature. PRODUCTS are with y. The last has y's sums, and the weight.
+TOTALS, SQUARED, PRODUCTS, CODED_TOTALS, SQUARED_ERRORS, SUM_ROWS = range(6)
 _ROOTS, _TARGET = 0, 1
-_PANEL_COLUMNS = 128  # of a C-ordered X, which are read from one block while the next are prefetched
+_PANEL_COLUMNS = 128  # that are read from one block while the next are prefetched
 
 
 @inline
@@ -34,7 +33,8 @@ def _stream(X: Dense, first: int, rows: int, j: int, columns: int) -> Any:
     size, by_rows = 8 if len(X.double) else 4, X.column_step == 1
     position = first * X.row_step + j * X.column_step
     address = place_of(X.double, position) if len(X.double) else place_of(X.single, position)
-    lines = ((columns if by_rows else rows) * size - 1) // (8 * LINE) + 1
+    # A run may start inside a line. By rows, the line that it ends in belongs to the next.
+    lines = ((columns if by_rows else rows) * size - 1) // (8 * LINE) + 2 - by_rows
     return address, lines, lines, larger(X.row_step, X.column_step) * size - (lines - 1) * 8 * LINE
 
 
@@ -84,112 +84,144 @@ def multiply_run(run: Array, steps: Array, blocks: int, bands: Any, products: Ar
 
 
 @inline
-def _take(sums: Any, value: Any, rows: Array, tile: Array, t: int) -> Any:
-    z = value * item(rows, (_ROOTS, t))
-    store(tile, (t, 0), z)
-    return sums[0] + z * item(rows, (_ROOTS, t)), sums[1] + z * z, sums[2] + z * item(rows, (_TARGET, t))
+def _row_term(rows: Array, which: int, t: int, by_rows: bool) -> Any:
+    """For register t of a tile: one row of several columns if X is by rows, and else several rows of one column."""
+    return splat(item(rows, (which, t))) if by_rows else load(rows, (which, t * LANES))
 
 
 @inline
-def _read(flat: Array, place: int, step: int, shift: Any, rows: Array, tile: Array, stream: Any, lines: int) -> Any:
+def _take(sums: Any, value: Any, rows: Array, tile: Array, t: int, by_rows: bool) -> Any:
+    scale = _row_term(rows, _ROOTS, t, by_rows)
+    z = value * scale
+    store(tile, (t, 0), z)
+    return sums[0] + z * scale, sums[1] + z * z, sums[2] + z * _row_term(rows, _TARGET, t, by_rows)
+
+
+@inline
+def _read(flat: Array, place: int, step: int, shift: Any, scratch: Any, stream: Any, lines: int, by_rows: bool) -> Any:
+    rows, tile, _ = scratch
     even = odd = splat(0.0), splat(0.0), splat(0.0)
-    for first in range(0, BLOCK_ROWS, LINE):
+    for first in range(0, BLOCK_ROWS if by_rows else BLOCK_ROWS // LANES, LINE):
         stream = _ask(stream, lines)
         for t in range(first, first + LINE, 2):
-            even = _take(even, load(flat, place + t * step) - shift, rows, tile, t)
-            odd = _take(odd, load(flat, place + (t + 1) * step) - shift, rows, tile, t + 1)
+            even = _take(even, load(flat, place + t * step) - shift, rows, tile, t, by_rows)
+            odd = _take(odd, load(flat, place + (t + 1) * step) - shift, rows, tile, t + 1, by_rows)
     return (even[0] + odd[0], even[1] + odd[1], even[2] + odd[2]), stream
 
 
 @inline
-def _code(tile: Array, rows: Array, t: int, inverse: Any, total: Any) -> Any:
-    code = rounded(load(tile, (t, 0)) * inverse)
-    return code, total + code * item(rows, (_ROOTS, t))
+def _code(scratch: Any, t: int, inverse: Any, sums: Any, by_rows: bool) -> Any:
+    rows, tile, _ = scratch
+    exact = load(tile, (t, 0)) * inverse
+    code = rounded(exact)
+    return code, (sums[0] + code * _row_term(rows, _ROOTS, t, by_rows), sums[1] + (exact - code) * (exact - code))
+
+
+@inline
+def _round_tile(X: Dense, first: int, j: int, shift: Any, scratch: Any, out: Any, stream: Any, by_rows: bool) -> Any:
+    """Round a block's register of columns or, if X is not by rows, one column. Returns the sums, step and stream."""
+    (_, tile, flat_tile), (quads, row, column) = scratch, out
+    count, place = smaller(X.rows - first, BLOCK_ROWS), first * X.row_step + j * X.column_step
+    lines, stride = LANES // 2 if len(X.double) else LANES // 4, X.row_step if by_rows else LANES
+    if count < BLOCK_ROWS or (by_rows and j + LANES > X.columns):
+        for t in range(count):
+            if by_rows:
+                store(tile, (t, 0), any_row_part(X, first + t, j))
+            else:
+                flat_tile[t] = element(X, first + t, j)
+        exact, stream = _read(flat_tile, 0, LANES, shift, scratch, stream, lines, by_rows)
+    elif len(X.double):
+        exact, stream = _read(X.double, place, stride, shift, scratch, stream, lines, by_rows)
+    else:
+        exact, stream = _read(X.single, place, stride, shift, scratch, stream, lines, by_rows)
+    step = root(larger(exact[1] if by_rows else splat(lane_sum(exact[1])), FAINTEST)) * (1 / CODE_NORM)
+    inverse = 1 / step
+    even = odd = splat(0.0), splat(0.0)
+    for start in range(0, BLOCK_ROWS if by_rows else BLOCK_ROWS // LANES, LINE):
+        stream = _ask(stream, lines)
+        for t in range(start, start + LINE, QUAD):
+            a, even = _code(scratch, t, inverse, even, by_rows)
+            b, odd = _code(scratch, t + 1, inverse, odd, by_rows)
+            c, even = _code(scratch, t + 2, inverse, even, by_rows)
+            d, odd = _code(scratch, t + 3, inverse, odd, by_rows)
+            store(quads, (row + t // QUAD, column) if by_rows else (row, t // QUAD * LANES), pack_quads(a, b, c, d))
+    return (*exact, step * (even[0] + odd[0]), step * step * (even[1] + odd[1])), step, stream
 
 
 @inline
 def _round_lanes(X: Dense, first: int, j: int, shifts: Array, scratch: Any, sums: Array, out: Any, stream: Any) -> Any:
-    """Round one register of columns in one block. Returns their steps, and the stream."""
-    (rows, tile, flat_tile, band), (run, quad, column) = scratch, out
-    count, shift, place = smaller(X.rows - first, BLOCK_ROWS), load(shifts, j), first * X.row_step + j
-    lines = (X.column_step == 1) * (LANES // 2 if len(X.double) else LANES // 4)
-    if X.column_step != 1 or count < BLOCK_ROWS or j + LANES > X.columns:
-        if X.column_step != 1:
-            stage_lanes(X, first, count, j, band, tile, 0)
-        for t in range(count * (X.column_step == 1)):
-            store(tile, (t, 0), any_row_part(X, first + t, j))
-        exact, stream = _read(flat_tile, 0, LANES, shift, rows, tile, stream, lines)
-    elif len(X.double):
-        exact, stream = _read(X.double, place, X.row_step, shift, rows, tile, stream, lines)
-    else:
-        exact, stream = _read(X.single, place, X.row_step, shift, rows, tile, stream, lines)
-    step = root(larger(exact[1], FAINTEST)) * (1 / CODE_NORM)
-    inverse = 1 / step
-    one = two = three = four = splat(0.0)
-    for start in range(0, BLOCK_ROWS, LINE):
-        stream = _ask(stream, lines)
-        for t in range(start, start + LINE, QUAD):
-            (a, one), (b, two) = _code(tile, rows, t, inverse, one), _code(tile, rows, t + 1, inverse, two)
-            (c, three), (d, four) = _code(tile, rows, t + 2, inverse, three), _code(tile, rows, t + 3, inverse, four)
-            store(run, (quad + t // QUAD, column), pack_quads(a, b, c, d))
-    totals = exact[0], exact[1], exact[2], step * ((one + two) + (three + four))
-    for row in range(SUM_ROWS):
-        store(sums, (row, j), load(sums, (row, j)) + totals[row])
-    return step, stream
+    """Round a block's LANES columns from j on, and return the stream.
+
+    Their quads go to rows of a matrix, or its columns if X is by rows. Which rows of X share a quad does not matter.
+    """
+    quads, row, column, steps = out
+    if X.column_step == 1:
+        totals, step, stream = _round_tile(X, first, j, load(shifts, j), scratch, (quads, row, column), stream, True)
+        store(steps, j, step)
+        for i in range(SUM_ROWS):
+            store(sums, (i, j), load(sums, (i, j)) + totals[i])
+        return stream
+    for k in range(j, smaller(j + LANES, X.columns)):
+        own = quads, row + k - j, 0
+        totals, step, stream = _round_tile(X, first, k, shifts[k], scratch, own, _ask(stream, 1), False)
+        steps[k] = lane_of(step, 0)
+        for i in range(SUM_ROWS):
+            sums[i, k] += lane_sum(totals[i])
+    return stream
 
 
 @inline
-def _read_target(Y: Dense, weights: Array, first: int, shift: float, rows: Array) -> Any:
-    total = squares = 0.0
+def _read_target(Y: Dense, weights: Array, first: int, shift: float, rows: Array, sums: Array) -> None:
+    total = squares = weight = 0.0
     for t in range(BLOCK_ROWS):
         row = smaller(first + t, Y.rows - 1)
-        scale = 0.0 if first + t > row else root(item(weights, row)) if len(weights) else 1.0
+        own = 0.0 if first + t > row else item(weights, row) if len(weights) else 1.0
+        scale = root(own) if len(weights) else own
         y = (element(Y, row, 0) - shift) * scale
         rows[_ROOTS, t], rows[_TARGET, t] = scale, y
-        total, squares = total + y * scale, squares + y * y
-    return total, squares
+        total, squares, weight = total + y * scale, squares + y * y, weight + own
+    sums[TOTALS, -1] += total
+    sums[SQUARED, -1] += squares
+    sums[PRODUCTS, -1] += weight
 
 
 @entry
 def round_blocks(
-    X: Dense, Y: Dense, weights: Array, shifts: Array, codes: Array, steps: Array, products: Array,
-    start: int, stop: int, control: Array,
+    X: Dense, Y: Dense, weights: Array, shifts: Array, blocks: Array, codes: Array, steps: Array, products: Array,
+    control: Array,
 ) -> Array:  # fmt: skip
-    """Round the blocks start..stop, and return their sums.
+    """Round the listed blocks, and return their sums.
 
     Fill `codes` (block, column, quad) and `steps` (block, column) or, if those are empty, add the lower triangle
     of the rounded X'X to `products`.
     """
-    p, is_kept = X.columns, len(codes) > 0
+    p, is_kept, by_rows = X.columns, len(codes) > 0, X.column_step == 1
     sums, run_steps = zeros(SUM_ROWS, padded(p) + LINE), zeros(RUN * (not is_kept), padded(p) + LINE)
-    run = aligned(BLOCK_QUADS, LINE) if is_kept else zeros(RUN * BLOCK_QUADS, odd_lines(p + LINE))
-    tile = zeros(BLOCK_ROWS, LANES)
-    scratch = zeros(2, BLOCK_ROWS), tile, tile.reshape(-1), zeros(LANES, BLOCK_ROWS)
+    run, tile = zeros(RUN * BLOCK_QUADS * (not is_kept), odd_lines(p + LINE)), zeros(BLOCK_ROWS, LANES)
+    scratch = zeros(2, BLOCK_ROWS), tile, tile.reshape(-1)
+    is_turned, unturned = by_rows == is_kept, zeros(BLOCK_QUADS, LINE if by_rows else BLOCK_QUADS)
     width = padded((p - 1) // ((p - 1) // _PANEL_COLUMNS + 1) + 1)
     # A run's tiles, of which there are RUN p^2 / (2 LINE tile width), share out the lines of the next run.
     lines = smaller(BLOCK_ROWS * (4 * LANES - LINE) // (p if len(X.double) else 2 * p) + 1, BLOCK_QUADS)
-    target_total = target_squares = 0.0
-    for block in range(start, stop):
+    for b in range(len(blocks)):
         if stopped(control):
             break
-        first, place = block * BLOCK_ROWS, (block - start) % RUN
+        first, coming, place = blocks[b] * BLOCK_ROWS, blocks[smaller(b + 1, len(blocks) - 1)] * BLOCK_ROWS, b % RUN
         control[ROWS_READ] += smaller(X.rows - first, BLOCK_ROWS)
-        total, squares = _read_target(Y, weights, first, shifts[p], scratch[0])
-        target_total, target_squares = target_total + total, target_squares + squares
+        _read_target(Y, weights, first, shifts[p], scratch[0], sums)
+        quads, own_steps = (codes[b], steps[b]) if is_kept else (run[place * BLOCK_QUADS :], run_steps[place])
         for panel in range(0, p, width):
             is_last = panel + width >= p
-            stream = _stream(X, first + BLOCK_ROWS * is_last, BLOCK_ROWS, 0 if is_last else panel + width, width)
+            stream = _stream(X, coming if is_last else first, BLOCK_ROWS, 0 if is_last else panel + width, width)
             for j in range(panel, smaller(panel + width, p), LANES):
-                out = run, place * BLOCK_QUADS * (not is_kept), j * (not is_kept)
-                step, stream = _round_lanes(X, first, j, shifts, scratch, sums, out, stream)
-                if is_kept:
-                    store(steps, (block, j), step)
-                    for quad in range(0, BLOCK_QUADS, LANES):
-                        transpose(run, quad, 0, codes[block, j:], quad)
-                else:
-                    store(run_steps, (place, j), step)
-        if not is_kept and (place == RUN - 1 or block == stop - 1):
+                out = (unturned, 0, 0, own_steps) if is_turned else (quads, j * is_kept, j * by_rows, own_steps)
+                stream = _round_lanes(X, first, j, shifts, scratch, sums, out, stream)
+                for quad in range(0, BLOCK_QUADS * is_turned, LANES):
+                    if is_kept:
+                        transpose(unturned, quad, 0, quads[j:], quad)
+                    else:
+                        transpose(unturned, 0, quad, quads, j)
+        if not is_kept and (place == RUN - 1 or b == len(blocks) - 1):
             stream = _stream(X, first + 2 * BLOCK_ROWS, (RUN - 1) * BLOCK_ROWS, 0, p)
             multiply_run(run, run_steps, place + 1, (0, p, LINE), products, stream, lines)
-    sums[TOTALS, p], sums[SQUARED, p] = target_total, target_squares
     return sums
