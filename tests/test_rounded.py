@@ -55,7 +55,9 @@ def test_products_are_within_their_bounds(rows, columns, order, dtype, room):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("option", ["plain", "standardize", "factors", "bounds", "weights", "no intercept", "warm"])
+@pytest.mark.parametrize(
+    "option", ["plain", "standardize", "factors", "bounds", "weights", "no intercept", "warm", "unpenalised"]
+)
 def test_the_model_is_that_of_exact_moments(problem, order, option):
     X, y = problem
     n, p = X.shape
@@ -63,6 +65,7 @@ def test_the_model_is_that_of_exact_moments(problem, order, option):
         "standardize": {"standardize": True, "positive": True},
         "factors": {"penalty_factor": np.resize([1, 0.5, np.inf], p)},
         "bounds": {"bounds": (np.resize([-np.inf] * 150 + [0.25], p), 1.0)},
+        "unpenalised": {"penalty_factor": 1.0 * (np.arange(p) % 50 > 0), "bounds": (-0.01, None)},
         "no intercept": {"fit_intercept": False},
         "warm": {"coef_init": np.resize([0, 0, 0, -1.0], p)},
     }.get(option, {})
@@ -86,6 +89,25 @@ def test_the_gap_covers_the_one_that_numpy_finds(problem, tol):
     primal = judge.objective(result.coef)
     assert result.route == "rounded"
     assert primal - (dual_point @ judge.b - dual_point @ dual_point / 2) <= result.gap * primal <= tol * primal
+
+
+@pytest.mark.parametrize("tol", [1e-6, 1e-10])
+@pytest.mark.parametrize("shape", [SHAPES["whole"], (1501, 803)])
+def test_ridge_is_within_its_gap_of_the_closed_form(shape, tol):
+    X, y = regression(*shape)
+    result, judge = fit(X, y, 0.01, 0.0, tol=tol), Judge(X, y, 0.01, 0.0)
+    curvature = judge.A.T @ judge.A + 0.01 * np.eye(shape[1])
+    miss = result.coef - np.linalg.solve(curvature, judge.A.T @ judge.b)
+    assert result.route == "rounded"
+    assert miss @ curvature @ miss / 2 <= result.gap * result.objective <= tol * result.objective
+
+
+def test_dependent_unpenalised_columns_are_left_to_another_route(problem):
+    X, y = problem[0].copy(), problem[1]
+    X[:, 1], factors = X[:, 0] + 1e-5 * y, 1.0 * (np.arange(X.shape[1]) > 1)
+    result = fit(X, y, 0.1, penalty_factor=factors)
+    assert result.route != "rounded"
+    assert_optimal(result, X, y, 0.1, penalty_factor=factors)
 
 
 def test_a_violator_that_the_codes_hide_is_found():

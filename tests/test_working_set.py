@@ -79,6 +79,13 @@ def test_a_set_too_large_to_keep_is_read_in_pieces(order):
     assert_allclose(result.coef, fit(Moments.from_data(X, y, weights), alpha=0.1, l1_ratio=1.0).coef, atol=1e-7)
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (3000, 200), (40, 90_000)])
+def test_compressed_rows_become_the_columns_that_scipy_makes(shape):
+    X = sparse.random(*shape, 0.2, "csr", random_state=0)
+    ours, theirs = Data(X, np.zeros(shape[0])).by_columns(Job(3)), X.tocsc()
+    assert all(map(np.array_equal, ours, (theirs.data, theirs.indices, theirs.indptr)))
+
+
 def test_max_iter_counts_every_round():
     X, y = regression(60, 40_000)
     with pytest.warns(ConvergenceWarning):

@@ -73,7 +73,7 @@ class DenseSet:
     def _gather(self, rows: slice, slots: Array, matrix: Array) -> None:
         survey, features = self.survey, self._features[slots]
         columns = survey.rows[rows], survey.roots[rows], features, survey.shifts[features]
-        gather_dense(survey.data.by_columns, *columns, matrix, slots)
+        gather_dense(survey.columns, *columns, matrix, slots)
 
     def _pieces(self, start: int, stop: int) -> Iterator[tuple[slice, Array]]:
         """Copies of the rows start..stop, a few at a time. Each overwrites the last."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import DivergenceError
-from .._inputs.data import IN_ORDER, UNWEIGHTED, Data, as_dense, by_rows, frozen
+from .._inputs.data import IN_ORDER, UNWEIGHTED, Data, as_dense, as_sparse, by_rows, frozen
 from .._kernels.control import STEPS_TAKEN
 from .._kernels.descent.data_route import ERROR, TARGET, DenseLines, SparseLines
 from .._kernels.descent.loop import STATUS, WHOLE_MATRIX_FEATURES, descend_large, descend_small, new_run
@@ -67,8 +67,7 @@ def _on_data(data: Data, rule: Rule, step_seconds: float, job: Job) -> tuple[Arr
     if data.is_dense:
         route = DenseLines(frozen(data.X), n, p, data.X.flags.c_contiguous, vectors)
     else:
-        stored = data.by_rows if data.X.format == "csr" else data.by_columns
-        route = SparseLines(*stored[:3], n, p, data.X.format == "csr", vectors)  # type: ignore[call-arg]
+        route = SparseLines(*as_sparse(data.X), data.X.format == "csr", vectors)
     job.stage(STEPS_TAKEN, rule.max_iter)
     mean_square = float(np.einsum("i,i", vectors[TARGET], vectors[TARGET])) / n
     return _run(route, p if route.by_rows else n, rule, mean_square, step_seconds, job)

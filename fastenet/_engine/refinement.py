@@ -1,7 +1,4 @@
-"""One model on dense data: found on a rounded X, then corrected and proved by a pass over X itself.
-
-docs/method.md derives the proof.
-"""
+"""One model on dense data: found on a rounded X, then corrected and proved by a pass over X itself."""
 
 import contextlib
 import math
@@ -15,13 +12,14 @@ from .._kernels.screen import screen
 from .._kernels.solver.designs import Gram
 from .._kernels.solver.models import ALPHA, EXTRAS, GAP, ITERATIONS, OBJECTIVE
 from .._kernels.solver.path import solve_targets
-from .._kernels.solver.penalty import NEGLIGIBLE, Options, penalty_terms
+from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import CONVERGED
 from .._kernels.surrogate import distance, pose
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .gates import NEAR_MISS, Gates, most_eager
 from .models import Models
+from .proof import MOST_TILT, Proof
 from .rounded import Rounded
 from .subproblem import options_for
 
@@ -45,13 +43,15 @@ class _Refinement:
         self.tol, own_tol = options.tol, max(_SOLVERS_SHARE * options.tol, options.aim)
         self.options = options._replace(tol=own_tol, max_iter=min(options.max_iter, _MOST_ITERATIONS))
         data, summary = rounded.data, rounded.summary
-        self.l1, self.l2, lower, upper = penalty_terms(summary, 0, l1_ratio, options)
-        self.gates = Gates(alpha * self.l1, (lower < upper) & (upper > 0), (lower < upper) & (lower < 0))
-        self.bounds = lower, upper
+        l1, l2, lower, upper = penalty_terms(summary, 0, l1_ratio, options)
+        self.bounds, movable = (lower, upper), lower < upper
         norms = np.sqrt(summary[:-1, SQUARES] + (not options.intercept) * rounded.weight * summary[:-1, MEAN] ** 2)
-        self.gates.errors[:], self.gates.members[rounded.features] = norms[:-1], 0.0
-        if not (rounded.is_sound and (norms[:-1] * self.gates.inverse).max() * norms[-1] < 1 / NEGLIGIBLE):
+        self.proof = Proof(rounded, alpha * l1, alpha * l2, movable, norms)
+        if not self.proof.applies:
             raise _UnsuitedError
+        self.forced, is_checked = movable & (self.proof.l1 == 0), movable & (self.proof.l1 > 0)
+        self.gates = Gates(self.proof.l1, is_checked & (upper > 0), is_checked & (lower < 0))
+        self.gates.errors[:], self.gates.members[rounded.features] = (1 + MOST_TILT) * norms[:-1], 0.0
         self.coef, self.anchor = np.zeros((2, data.features))  # by slot
         self.gradient, self.squares = rounded.exact(self.coef[: len(rounded.features)])
         self.iterations = self.restarts = 0
@@ -60,7 +60,9 @@ class _Refinement:
         start = np.minimum(np.maximum(0.0 if start is None else start, self.bounds[0]), self.bounds[1])
         is_searching = len(self.rounded.features) == 0
         if is_searching:
-            self._admit(start.nonzero()[0])
+            self._admit(np.flatnonzero((start != 0) | self.forced))
+        if not self.proof.tilt() <= MOST_TILT:
+            raise _UnsuitedError
         self.coef[: len(self.rounded.features)] = start[self.rounded.features]
         return self._search() if is_searching else self.gradient
 
@@ -91,21 +93,12 @@ class _Refinement:
             if self._check(self.gradient, moved):
                 self._search()
                 self._solve()
-            elif (gap := self._true_gap(extras, change, moved)) <= max(self.tol, 1.01 * extras[GAP]):
+                continue
+            gap = self.proof.true_gap(extras[GAP], extras[OBJECTIVE], self.coef[: len(change)], change, moved)
+            if gap <= max(self.tol, 1.01 * extras[GAP]):
                 extras[GAP], extras[ITERATIONS] = gap, self.iterations
                 return Models(self._by_feature()[None], extras[None])
         raise _UnsuitedError
-
-    def _true_gap(self, extras: Array, change: Array, moved: float) -> float:
-        """A bound on the relative gap for X itself, from the surrogate's and a `change` that `moved` its fit."""
-        features = self.rounded.features
-        errors, objective = self.rounded.errors[features], max(extras[OBJECTIVE] * self.rounded.weight, 1e-300)
-        shrink = moved * (errors * self.gates.inverse[features]).max()
-        miss = (shrink * math.sqrt(2 * objective) + 2 * np.abs(change) @ errors) ** 2 / objective
-        sizes = np.abs(self.coef[: len(features)])
-        penalty = self.alpha * sizes @ (self.l1[features] + self.l2[features] * sizes / 2)
-        slack = (shrink * penalty + moved * sizes @ errors) / objective
-        return extras[GAP] + math.sqrt(2 * extras[GAP] * miss) + miss / 2 + slack
 
     def _change(self) -> Array:
         return (self.coef - self.anchor)[: len(self.rounded.features)]
@@ -140,7 +133,7 @@ class _Refinement:
         if len(newcomers) > most:
             raise _UnsuitedError
         if is_full := count + len(newcomers) > most:  # keep only the features in use
-            slots = np.flatnonzero((self.coef != 0) | (self.anchor != 0))
+            slots = np.flatnonzero(((self.coef != 0) | (self.anchor != 0))[:count] | self.forced[rounded.features])
             self.coef, self.anchor = (np.pad(w[slots], (0, len(w) - len(slots))) for w in (self.coef, self.anchor))
             members[rounded.features], newcomers = 1.0, np.concatenate([rounded.features[slots], newcomers])
             self.restarts += 1

@@ -50,7 +50,8 @@ def strip_seconds(rows: int, features: int, chosen: int) -> float:
 def rounded_seconds(rows: int, columns: int, set_size: float) -> tuple[float, bool]:
     """For one fit on a rounded X, and whether it is quicker, and there is room, to keep codes for a working set."""
     size, whole, kept = rows * columns, math.inf, math.inf
-    if columns <= rows and fits_in_memory(4 * moments_bytes(columns, 1)):
+    gram = moments_bytes(columns, 1)
+    if columns <= rows and gram <= max(size, SMALL_WORKSPACE / 2) and fits_in_memory(4 * gram):  # one for each thread
         whole = _ROUND + size * (1.1 / READ_RATE + columns / 2 / CODE_RATE) + 1.5 * columns**2 / SPARSE_RATE
     if columns <= VERY_OBLONG * rows:
         kept = 2 * _ROUND + 1.5 * size / READ_RATE + 0.7 * rows * min(columns, 1.5 * rows, set_size) ** 2 / CODE_RATE

@@ -72,7 +72,7 @@ class Search:
             self._begin(alphas[0], False, start)
         if self.wide_ridge is None and (sketch := sketch_for(self.survey.sample, len(alphas), self.job)):
             self.outside.use_sketch(sketch)
-        spent = 0.0 if relative else self._approach(alphas[0])
+        spent = self._approach(alphas[0]) if not relative and (self.movable & ~self.forced).any() else 0.0
         return Models.from_nonzero_parts(self._rounds(alphas, spent), len(self.urges))
 
     def _begin(self, alpha: float, relative: bool, start: Array | None) -> float:

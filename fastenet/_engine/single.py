@@ -23,6 +23,8 @@ _SQUARE_PER_SPREAD = 1.6  # a normal variable's variance over its squared mean d
 _WEAK_HOLD, _STRONG_HOLD = 1e-4, 0.03
 _SMALL_SET, _USUAL_SET = 100, 180  # features that signal brings into a working set, under a strong hold or another
 _NOISE, _NOISE_OF_A_SHARE = 0.5, 0.9  # of a correlation, times root n: on all the rows, or if judged on some
+_WEAK_RIDGE = 1e-5  # of a typical variance
+_MOST_UNPENALISED = 100
 _MARGIN = 0.7  # of the time that targets take together, which they must beat one by one
 _ROOM_FOR_CODES = 3 / 16  # of a very tall X
 
@@ -35,21 +37,24 @@ def _room_for_codes(data: Data) -> int:
 
 @np.errstate(all="ignore")
 def _plan_rounding(
-    data: Data, route: str, usual: float, l1: float, options: Options
+    data: Data, route: str, usual: float, alpha: float, l1_ratio: float, options: Options
 ) -> tuple[float, tuple[Array, int] | None]:
     """The lesser of rounding's seconds and the `usual`. If that is rounding's, the shifts and the room for codes."""
     n, p = data.rows, data.features
-    if l1 == 0 or rounded_seconds(n, p, _SMALL_SET)[0] >= usual or not options.factors.all():
+    unpenalised = options.factors.size - np.count_nonzero(options.factors)
+    if alpha == 0 or unpenalised > _MOST_UNPENALISED or rounded_seconds(n, p, _SMALL_SET)[0] >= usual:
         return usual, None
     shifts, spreads, filled = glance(data.by_rows, data.dense_targets, data.weights)
-    hold = l1 / (_SQUARE_PER_SPREAD * spreads[p] * (1.0 if options.standardize else spreads[:p].sum() / p))
-    is_strong, room = hold > _STRONG_HOLD, _room_for_codes(data)
-    signal, noise = _SMALL_SET if is_strong else _USUAL_SET, _NOISE_OF_A_SHARE if room * BLOCK_ROWS < n else _NOISE
-    seconds, keeps = rounded_seconds(n, p, signal + max(p - signal, 0) * math.erfc(hold * math.sqrt(n / 2) / noise))
+    spread = 1.0 if options.standardize else spreads[:p].sum() / p
+    hold, room = alpha * l1_ratio / (_SQUARE_PER_SPREAD * spreads[p] * spread), _room_for_codes(data)
+    signal = _SMALL_SET if hold > _STRONG_HOLD else _USUAL_SET
+    noise = (_NOISE_OF_A_SHARE if room * BLOCK_ROWS < n else _NOISE) * math.sqrt(2 / n)
+    seconds, keeps = rounded_seconds(n, p, signal + max(p - signal, 0) * math.erfc(hold / noise))
     if (
         (route == MOMENTS and (seconds >= usual or filled < _MOSTLY_ZEROS))
-        or (route == WORKING_SET and n * p > _LARGE and is_strong)
-        or (n < 2 * p and hold < _WEAK_HOLD)
+        or (route == WORKING_SET and n * p > _LARGE and hold > _STRONG_HOLD)
+        or (l1_ratio > 0 and n < 2 * p and hold < _WEAK_HOLD)
+        or (l1_ratio == 0 and (n < p or alpha < _WEAK_RIDGE * spread**2))
     ):
         return usual, None
     return seconds, (shifts, room * keeps)
@@ -58,7 +63,7 @@ def _plan_rounding(
 def _solve_target(
     data: Data, route: str, usual: float, alpha: float, l1_ratio: float, options: Options, start: Any, job: Job
 ) -> tuple[Models, Array, str] | None:
-    seconds, rounding = _plan_rounding(data, route, usual, alpha * l1_ratio, options)
+    seconds, rounding = _plan_rounding(data, route, usual, alpha, l1_ratio, options)
     forms_products = rounding or route == MOMENTS
     if forms_products and (found := solve_on_strip(data, seconds, alpha, l1_ratio, options, start, job)):
         return *found, STRIP

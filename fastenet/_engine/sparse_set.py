@@ -44,7 +44,7 @@ class SparseSet:
 
     def admit(self, features: Array, slots: Array, summary: Array, job: Job) -> None:
         survey, newcomers = self.survey, features[slots]
-        X: Any = survey.data.by_columns
+        X: Any = survey.columns
         means = survey.shifts[newcomers]
         shifts = means * survey.nearly_full[newcomers]
         offsets = means - shifts + survey.summary[newcomers, MEAN_REST] * survey.intercept

@@ -76,7 +76,7 @@ class Survey:
     @np.errstate(all="ignore")  # bad values are reported by the caller
     def __init__(self, sample: Sample, intercept: bool, job: Job) -> None:
         self.data = data = sample.data
-        self.sample, self.intercept = sample, intercept
+        self.sample, self.intercept, self.columns = sample, intercept, data.by_columns(job)
         weights, p = sample.weight_of_each_row(), data.features
         self.rows = np.flatnonzero(weights > 0)
         self._kept: Any = slice(None) if len(self.rows) == data.rows else self.rows
@@ -92,10 +92,10 @@ class Survey:
         if data.is_dense:
             means, rests, squares, products = _dense_statistics(data.X, weights, residual, job)
         else:
-            means, rests, squares, products = _statistics(data.by_columns, np.zeros(p), weights, residual, job)
+            means, rests, squares, products = _statistics(self.columns, np.zeros(p), weights, residual, job)
             self.nearly_full = full = self.weight * (1 - NEARLY_FULL) * means**2 > NEARLY_FULL * squares
             if full.any():
-                values, kept = data.csc[:, np.flatnonzero(full)][self.rows].toarray(), self.rows
+                values, kept = data.X[:, np.flatnonzero(full)][self.rows].toarray(), self.rows
                 means[full], rests[full], squares[full], products[full] = _dense_statistics(
                     values, weights[kept], residual[kept], job
                 )
@@ -118,11 +118,11 @@ class Survey:
 
     def residuals(self, states: Array, chosen: Array) -> Array:
         """Up to BATCH states of a design, as weighted residuals on all rows, in the layout that `scan` takes."""
-        R, view = _room_for_residuals(self.data.by_columns, len(chosen))
+        R, view = _room_for_residuals(self.columns, len(chosen))
         unit, steps = 0.0 if self.data.is_dense else self.weight**-0.5, (stride // 8 for stride in view.strides)
         place_residuals(states, chosen, unit, self.rows, self.roots, R.ravel(), *steps)
         return R
 
     def scan(self, R: Array, wanted: Array, products: Array, job: Job) -> None:
         """Set `products` to X'R. Only the `wanted` features must be right."""
-        _scan(self.data.by_columns, self.shifts, wanted, R, products, job)
+        _scan(self.columns, self.shifts, wanted, R, products, job)

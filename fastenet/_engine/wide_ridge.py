@@ -4,7 +4,8 @@ With K = sum of x_j x_j' / l2_j, the residual solves (K / alpha + I) r = y, and 
 The duality gap at that r is |y - X w - r|^2 / 2.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from .routes import SMALL_WORKSPACE
 from .survey import Survey
 
 _REFINEMENTS = 8
+_SAFELY_DEFINITE = 1e-12
 
 
 def _blocks(survey: Survey, features: Array, l2: Array, job: Job) -> Iterator[tuple[Array, Array]]:
@@ -29,10 +31,20 @@ def _blocks(survey: Survey, features: Array, l2: Array, job: Job) -> Iterator[tu
     for first in range(0, len(features), step):
         job.check()
         some = features[first : first + step]
-        X, slots = survey.data.by_columns, np.arange(len(some))
+        X, slots = survey.columns, np.arange(len(some))
         gather_dense(X, survey.rows, survey.roots, some, survey.shifts[some], matrix, slots)
         matrix[: len(some)] /= np.sqrt(l2[some, None])
         yield some, matrix[: len(some), : len(survey.rows)]
+
+
+def _solver_for(K: Array, alphas: Array) -> Callable[[Array], Array]:
+    """It divides each column of a matrix by K plus its own alpha. It takes K over."""
+    if len(alphas) == 1 and alphas[0] > _SAFELY_DEFINITE * np.trace(K):
+        K[np.diag_indices(len(K))] += alphas[0]
+        return lambda right: np.linalg.solve(K, right)
+    eigenvalues, vectors = np.linalg.eigh(K)
+    shrinkage = 1 / (np.maximum(eigenvalues, 0)[:, None] + alphas)
+    return lambda right: vectors @ (shrinkage * (vectors.T @ right))
 
 
 def solve_wide_ridge(
@@ -41,16 +53,15 @@ def solve_wide_ridge(
     """The path over `features`, with all others at 0. None if rounding keeps it from reaching `tol`."""
     p, y = survey.data.features, survey.target(target)
     rows = blank_models(alphas.shape, p, alphas)
-    K = sum(block.T @ block for _, block in _blocks(survey, features, l2, job))
+    K: Any = sum(block.T @ block for _, block in _blocks(survey, features, l2, job))
     if survey.intercept:  # no residual has a mean, and rounding must not grow in that direction
         K = K + np.trace(K) / len(y) / survey.weight * np.outer(survey.roots, survey.roots)
-    eigenvalues, vectors = np.linalg.eigh(K)
-    shrinkage, floor = 1 / (np.maximum(eigenvalues, 0)[:, None] + alphas), ROUNDING * (y @ y)
+    solve, floor = _solver_for(K, alphas), ROUNDING * (y @ y)
     rows[:, :p] = 0.0
     misses = np.repeat(y[:, None], len(alphas), axis=1)
     multipliers = np.zeros(misses.shape)  # r / alpha
     for _ in range(_REFINEMENTS):
-        multipliers += vectors @ (shrinkage * (vectors.T @ misses))
+        multipliers += solve(misses)
         residuals, penalties = np.repeat(y[:, None], len(alphas), axis=1), np.zeros(len(alphas))
         for some, block in _blocks(survey, features, l2, job):
             scaled = block @ multipliers

@@ -9,9 +9,11 @@ from numpy.lib.stride_tricks import as_strided
 
 from .._kernels.storage import Dense, Sparse
 from .._kernels.vectors import Array
+from .._runtime.job import Job
 from .._runtime.limits import require_memory
 from .numbers import FLOAT32, FLOAT64, Names, library_of, read_floats, read_numbers
 from .sparse import read_sparse
+from .transposing import to_columns
 
 
 def frozen(array: Array) -> Array:
@@ -158,6 +160,8 @@ class Data:
     called to say where they are. A part, such as a chunk of a stream, may have no rows or no weight.
     """
 
+    _columns: Sparse | None = None
+
     def __init__(
         self, X: Any, y: Any, sample_weight: Any = None, is_part: bool = False, check_weights: bool = True
     ) -> None:
@@ -197,13 +201,12 @@ class Data:
     def csr(self) -> Any:
         return self.X.tocsr()
 
-    @cached_property
-    def csc(self) -> Any:
-        return self.X.tocsc()
-
-    @cached_property
-    def by_columns(self) -> Dense | Sparse:
-        return self.by_rows if self.is_dense else as_sparse(self.csc)
+    def by_columns(self, job: Job) -> Dense | Sparse:
+        if self.is_dense:
+            return self.by_rows
+        if self._columns is None:
+            self._columns = as_sparse(self.X) if self.X.format == "csc" else to_columns(as_sparse(self.X), job)
+        return self._columns
 
     @cached_property
     def dense_targets(self) -> Dense:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.structure import inspect_indices
+from .._kernels.compressed import inspect_indices
 from .._kernels.vectors import Array
 from .numbers import read_numbers
 

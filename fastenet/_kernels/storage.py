@@ -10,7 +10,6 @@ from .vectors import Array, clear_row, padded
 # Forms of rows. A plain one is read from X in whole registers, and a staged one is copied to the block first.
 PLAIN_DOUBLE, PLAIN_SINGLE, STAGED = range(3)
 AHEAD = 32  # rows that are asked for before they are needed
-_COLUMNS_AHEAD = 24
 
 
 class Dense(NamedTuple):
@@ -72,12 +71,10 @@ def rows_of(X: Dense, first: int, count: int) -> Dense:
 @inline
 def stage_lanes(X: Dense, first: int, count: int, j: int, band: Array, block: Array, column: int) -> None:
     """block[:count, column:] = a register of X[first : first + count, j:], for X in F order."""
-    reach = smaller(_COLUMNS_AHEAD, X.columns)
     for k in range(smaller(LANES, X.columns - j)):
-        ahead = reach * X.column_step if j + k + reach < X.columns else (reach - X.columns) * X.column_step + count
         for t in range(0, count, LANES):
             position, left = (j + k) * X.column_step + first + t, count - t
-            prefetch_at(memory_of_rows(X, position + ahead, 1)[0])
+            prefetch_at(memory_of_rows(X, position + count, 1)[0])
             values = load_up_to(X.double, position, left) if len(X.double) else load_up_to(X.single, position, left)
             store(band, (k, t), values)
     for t in range(0, count, LANES):

@@ -1,0 +1,23 @@
+"""From compressed rows to compressed columns, about three times as quickly as SciPy on two cores."""
+
+import numpy as np
+
+from .._kernels.compressed import count_indices, move_entries
+from .._kernels.storage import Sparse
+from .._runtime.job import Job
+
+_SECONDS_PER_ENTRY = 3e-9
+
+
+def to_columns(X: Sparse, job: Job) -> Sparse:
+    most = len(X.values) // X.columns + 1  # spans, each of which has a count for every column
+    spans = job.share(1 + (job.threads - 1) // most).ranges(X.rows, len(X.values) * _SECONDS_PER_ENTRY)
+    counts = np.zeros((len(spans), X.columns), np.int64)
+    job.map(lambda i: count_indices(X, *spans[i], counts[i]), range(len(spans)))
+    starts = np.append(0, counts.sum(axis=0).cumsum())
+    places = counts.cumsum(axis=0) - counts + starts[:-1]
+    values, rows = np.empty(len(X.values)), np.empty(len(X.values), np.uint32)
+    job.map(lambda i: move_entries(X, *spans[i], places[i], values, rows), range(len(spans)))
+    for array in (values, rows, starts):
+        array.setflags(write=False)
+    return Sparse(values, rows, starts, X.rows, X.columns)
