@@ -117,18 +117,20 @@ def test_a_violator_that_the_codes_hide_is_found():
     assert_optimal(result, X, y, 0.1, 0.9)
 
 
-def test_a_feature_that_only_the_later_rows_show_is_found():
+@pytest.mark.parametrize("factor", [0.0, 1.0])
+def test_a_feature_that_only_the_later_rows_show_is_found(factor):
     X, y = regression(*SHAPES["in parts"])
     X[:, 9], rows = 0.0, slice(4 * 128, 5 * 128)
     X[rows, 9] = 10 * y[rows]
+    factors = np.where(np.arange(X.shape[1]) == 9, factor, 1.0)
     guessed, complete = [], Rounded.complete
     with mock.patch.object(Rounded, "complete", lambda self: (guessed.extend(self.features), complete(self))):
-        result = fit(X, y, 0.1)
+        result = fit(X, y, 0.1, penalty_factor=factors)
     assert 0 in guessed
     assert 9 not in guessed
     assert result.route == "rounded"
     assert result.coef[9] != 0
-    assert_optimal(result, X, y, 0.1)
+    assert_optimal(result, X, y, 0.1, penalty_factor=factors)
 
 
 def test_a_few_targets_are_fitted_one_by_one():

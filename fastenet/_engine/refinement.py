@@ -59,8 +59,7 @@ class _Refinement:
     def _begin(self, start: Array | None) -> Array:
         start = np.minimum(np.maximum(0.0 if start is None else start, self.bounds[0]), self.bounds[1])
         is_searching = len(self.rounded.features) == 0
-        if is_searching:
-            self._admit(np.flatnonzero((start != 0) | self.forced))
+        self._admit(np.flatnonzero(((start != 0) | self.forced) * self.gates.members))
         if not self.proof.tilt() <= MOST_TILT:
             raise _UnsuitedError
         self.coef[: len(self.rounded.features)] = start[self.rounded.features]
