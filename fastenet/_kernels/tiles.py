@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from .access import item, load, place_of, prefetch_to_l1, store
+from .access import item, load, place_of, prefetch, prefetch_to_l1, store
 from .compiler import Function, inline, kernel
 from .simd import LANES, larger, lowest_bit, smaller, splat
 from .vectors import LINE, Array
 
 PAIR_ROWS = LANES  # of two tiles side by side, which then fill half the registers
 WORD = 64  # bits
+_LONG_ROWS = 1200  # of a square matrix of products that outgrows the caches
 
 
 @inline
@@ -98,6 +99,9 @@ def add_products_and_prefetch(
     while b < stop:
         paired = b + LANES < stop
         height = PAIR_ROWS if paired else LINE
+        for i in range(LINE if target.shape[1] > _LONG_ROWS else 0):
+            prefetch(target, (to + i) * target.shape[1] + b)
+            prefetch(target, (to + i) * target.shape[1] + b + LANES)
         for i in range(0, smaller(rows, LINE), height):
             # Each constant gives its own loop.
             if not paired:
