@@ -147,7 +147,7 @@ def run_case(seed):
 
     entry = rng.choice(["fit", "warm", "targets", "path", "cv", "groups", "rolling", "resamples"])
     if route.startswith(("strip", "rounded")):  # these are for one alpha
-        entry = ["warm", "targets", "fit", "fit"][seed % 4]
+        entry = entry if entry not in ("path", "cv") else "fit"
     with forced(route):
         if entry in ("fit", "warm") or n < 12:
             start = rng.normal(size=p) * unit * rng.choice([1, 100]) if entry == "warm" else None

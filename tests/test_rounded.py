@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastenet import ConvergenceWarning, Moments, fit
+from fastenet import ConvergenceWarning, Moments, fit, fit_groups, fit_resamples
 from fastenet._engine.rounded import Rounded
 from fastenet._inputs.data import Data
 from fastenet._kernels.glance import glance
@@ -140,6 +140,16 @@ def test_a_few_targets_are_fitted_one_by_one():
     assert result.route == "rounded"
     for t in range(2):
         assert_optimal(result, X, Y[:, t], alphas[t], 0.5, t, penalty_factor=factors[t])
+
+
+def test_large_groups_and_resamples_are_rounded():
+    X, y = regression(8000, 600)
+    groups = np.arange(8000) % 2
+    by_group, resampled = fit_groups(X, y, groups, 0.1), fit_resamples(X, y, 0.1, n_resamples=2, random_state=0)
+    assert by_group.route == resampled.route == "rounded"
+    assert_optimal(by_group, X, y, 0.1, 0.5, 1, sample_weight=groups)
+    assert_optimal(resampled, X, y, 0.1, 0.5, 1, sample_weight=resampled.row_counts(1))
+    assert np.array_equal(resampled.coef, fit_resamples(X, y, 0.1, n_resamples=2, random_state=0, n_jobs=1).coef)
 
 
 def test_timestamps_and_outliers_cost_no_digits(problem):

@@ -1,5 +1,6 @@
-"""Many problems on sets of rows of one X: compiled loops if each is small, else one working set at a time."""
+"""Many problems on sets of rows of one X: compiled loops if each is small, else as single fits."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -20,8 +21,9 @@ from .cross_validation import cross_validate
 from .fold_sources import prepare_folds
 from .models import Models, blank_models, dense
 from .orthogonal import resolve
-from .routes import MOMENTS, SMALL_WORKSPACE, WORKING_SET, choose_route, moments_bytes
+from .routes import MOMENTS, ROUNDED, SMALL_WORKSPACE, WORKING_SET, choose_route, moments_bytes
 from .sample import Sample, blank_columns, blank_moments
+from .single import is_worth_rounding, solve_single
 from .solvers import prepare
 
 NO_SEEDS = np.empty(0, np.int64)
@@ -57,8 +59,12 @@ def _sample_of(data: Data, sets: RowSets, i: int) -> Sample:
 
 def route_of(data: Data, sets: RowSets, alphas: int) -> tuple[str, float, int]:
     """The route, the seconds for the largest problem, and its rows."""
-    rows = len(sets.order) if len(sets.seeds) else int(np.diff(sets.offsets).max())
-    return *choose_route(data, rows, alphas), rows
+    sizes = np.array([len(sets.order)]) if len(sets.seeds) else np.diff(sets.offsets)
+    rows = int(sizes.max())
+    route, seconds = choose_route(data, rows, alphas)
+    if alphas == 1 and data.is_dense and is_worth_rounding(data, int(sizes.mean())):
+        return ROUNDED, seconds, rows
+    return route, seconds, rows
 
 
 def seconds_for(data: Data, rows: int, count: int, alphas: int) -> float:
@@ -73,6 +79,11 @@ def _workspace(data: Data, route: str, rows: int) -> Any:
 
 def _solve_alone(sample: Sample, alphas: Array, task: Task, start: Array | None, job: Job) -> Models:
     route = choose_route(sample.data, sample.size, alphas.shape[-1])[0]
+    if sample.data.is_dense and alphas.shape[-1] == 1:
+        data = copy.copy(sample.data)
+        data.weights = sample.weights
+        if found := solve_single(data, route, alphas[:, 0], task.l1_ratio, task.options, start, job):
+            return found[0]
     return prepare(sample, route, task.options, job).solve(0, alphas, False, task.l1_ratio, start, job)
 
 
@@ -87,7 +98,7 @@ def solve_sets(data: Data, sets: RowSets, alphas: Array, task: Task, job: Job) -
     """`alphas` is (problems, targets, alphas), running downwards."""
     route, seconds, most_rows = route_of(data, sets, alphas.shape[-1])
     count = len(alphas)
-    if route == WORKING_SET:
+    if route in (WORKING_SET, ROUNDED):
         inner = job.share(job.threads if len(sets.seeds) else count)  # resamples' bits must not depend on n_jobs
 
         def solve_one(i: int) -> Models:
@@ -150,8 +161,9 @@ def choose_alphas(data: Data, sets: RowSets, search: Tuning, task: Task, job: Jo
         record(slice(i, i + 1), scores.alphas, scores.mse if pairs else scores.mse * np.nan)
         return len(scores.fold_failures) == 0
 
-    statuses = np.full(count, UNRESOLVED if route == WORKING_SET else CONVERGED)
-    if route != WORKING_SET:
+    is_compiled = route not in (WORKING_SET, ROUNDED)
+    statuses = np.full(count, CONVERGED if is_compiled else UNRESOLVED)
+    if is_compiled:
         job.map(score_span, job.ranges(count, count * folds * seconds, _PIECES))
     converged = all(job.map(score_one, np.flatnonzero(statuses == UNRESOLVED).tolist()))
     return chosen, falling, converged and not np.any(statuses == ITERATION_LIMIT)

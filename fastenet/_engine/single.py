@@ -29,6 +29,13 @@ _MARGIN = 0.7  # of the time that targets take together, which they must beat on
 _ROOM_FOR_CODES = 3 / 16  # of a very tall X
 
 
+def is_worth_rounding(data: Data, rows: int) -> bool:
+    """Whether many problems of so many rows are quicker one by one. A compiled loop must be clearly beaten."""
+    route, seconds = min(route_costs(rows, data.features, 1, data.targets).items(), key=lambda cost: cost[1])
+    rounding = data.targets * rounded_seconds(rows, data.features, data.features / 2)[0]
+    return rounding * (1 if route == WORKING_SET else 2) < seconds
+
+
 def _room_for_codes(data: Data) -> int:
     """In blocks of rows."""
     is_very_tall = data.rows > VERY_OBLONG * data.features and 2 * data.X.size > SMALL_WORKSPACE
