@@ -13,10 +13,10 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from benchmarks import calibration, clock, report
+from benchmarks.limits import ALL_CPUS
 from benchmarks.peers import OURS
 
 ROWS = pytest.StashKey[dict[str, report.Row]]()
-ALL_CPUS = os.sched_getaffinity(0)
 SECONDS_PER_CONTENDER = 0.4
 
 

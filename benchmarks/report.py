@@ -12,7 +12,8 @@ from benchmarks.peers import OURS
 from benchmarks.workloads import WORKLOADS
 
 ROOT = Path(__file__).parents[1]
-AT_DEFAULT = f"{OURS}-default"
+AT_DEFAULT, LIMIT = f"{OURS}-default", f"{OURS}-limit"
+_NEAR_LIMIT = 1.5
 _SECTIONS = ["descent", "fit", "path", "cv", "many", "shape", "form", "embed"]
 _UNITS = {"s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs")], "B": [(1e6, "MB"), (1e3, "kB")]}
 
@@ -35,6 +36,12 @@ class Row:
     def ratio(self) -> float | None:
         ours = self.values.get(OURS, "")
         return self.values[self.peer] / ours if self.peer and not isinstance(ours, str) else None
+
+    @property
+    def miss(self) -> str:
+        if self.ratio < 1 <= self.target:
+            return "no, a loss"
+        return "no, near the limit" if self.values[OURS] <= _NEAR_LIMIT * self.values.get(LIMIT, 0) else "no"
 
     def show(self, contender: str | None) -> str:
         value = self.values.get(contender, "")
@@ -72,13 +79,13 @@ def _means(rows: list[Row]) -> str:
 
 def table(rows: list[Row]) -> str:
     rows = _in_sections(rows)
-    cells = [["workload", OURS, "at default tol", "fastest peer", "peer's figure", "ratio", "target", "met"]]
+    cells = [["workload", OURS, "at default tol", "limit", "fastest peer", "peer's figure", "ratio", "target", "met"]]
     for row in rows:
         ratio, met = "", ""
         if row.ratio:
             ratio = f"{_figure(row.ratio)}x"
-            met = "yes" if row.ratio >= row.target else "no, a loss" if row.ratio < 1 <= row.target else "no"
-        measurements = [row.show(OURS), row.show(AT_DEFAULT), row.peer or "", row.show(row.peer)]
+            met = "yes" if row.ratio >= row.target else row.miss
+        measurements = [row.show(OURS), row.show(AT_DEFAULT), row.show(LIMIT), row.peer or "", row.show(row.peer)]
         cells.append([row.name, *measurements, ratio, f"{_figure(row.target)}x", met])
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])

@@ -9,8 +9,9 @@ from scipy import sparse
 from sklearn.linear_model import ElasticNet
 
 import fastenet
-from benchmarks import datasets, judge
+from benchmarks import datasets, judge, limits
 from benchmarks.peers import OURS
+from benchmarks.report import LIMIT
 
 SHAPE = (60_000, 60)
 FORMS = {
@@ -62,4 +63,7 @@ def test_form(call, name, contender, row, pytestconfig):
 
     tol = next(tol for tol in 10 ** -np.arange(1, 9, 0.5) if excess(fit(tol)) <= judge.ACCURACY)
     run = partial(fit, tol) if call == "fit" else partial(fit(tol).predict, X)
-    row(f"form-{call}-{SHAPE[0]}x{SHAPE[1]}-{name}", contender, 3).time(run)
+    recorder = row(f"form-{call}-{SHAPE[0]}x{SHAPE[1]}-{name}", contender, 3)
+    recorder.time(run)
+    if contender == OURS and call == "predict":
+        recorder.values[LIMIT] = limits.seconds_to_read(X)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks import calibration, judge
+from benchmarks import calibration, judge, limits
 from benchmarks.peers import OURS, SOLVERS, contenders
-from benchmarks.report import AT_DEFAULT
+from benchmarks.report import AT_DEFAULT, LIMIT
 from benchmarks.workloads import WORKLOADS, load
 
 CASES = [(name, contender) for name in WORKLOADS for contender in [*contenders(name), AT_DEFAULT]]
@@ -38,3 +38,5 @@ def test_solver(workload, contender, calibrated, row, pytestconfig):
     # glmnet repeats its own rounds inside R.
     once = not ours and (entry["seconds"] > 1 or contender == "glmnet")
     recorder.time(solver.prepare(spec.task, problem, entry["tol"]), once, check)
+    if contender == OURS and (limit := limits.limit_of(workload, spec.task, problem)):
+        recorder.values[LIMIT] = limit
