@@ -193,7 +193,7 @@ def test_a_large_sparse_support():
     assert_allclose(correlation[result.coef != 0], np.sign(result.coef[result.coef != 0]), atol=1e-6)
 
 
-@pytest.mark.parametrize("shape", [(40_000, 150), (400, 30_000)])
+@pytest.mark.parametrize("shape", [(40_000, 150), (20_000, 600), (400, 30_000)])
 @pytest.mark.parametrize(("dtype", "order"), [(np.float64, "C"), (np.float32, "F")])
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
 def test_the_workspace_is_a_small_part_of_X(shape, dtype, order, l1_ratio):

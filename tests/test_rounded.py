@@ -36,7 +36,7 @@ def test_products_are_within_their_bounds(rows, columns, order, dtype, room):
     rounded, judge = rounded_of(X, y, weights, intercept, room), Judge(X, y, 1.0, 1.0, weights, intercept)
     for step, part in enumerate(np.array_split(rng.permutation(columns), min(columns, 3)) if room else ()):
         rounded.admit(part)
-        if step == 1 and rounded.share < 1:
+        if step == 1 and rounded.codes.share < 1:
             rounded.complete()
     A, b = judge.A * np.sqrt(weights.sum()), judge.b * np.sqrt(weights.sum())
     norms, features = np.linalg.norm(A, axis=0), rounded.features

@@ -8,7 +8,7 @@ from .._kernels.solver.penalty import NEGLIGIBLE
 from .._kernels.vectors import Array
 from .rounded import Rounded
 
-MOST_TILT = 0.01
+MOST_TILT = 0.01  # beyond it, the unpenalised columns are too nearly dependent
 
 
 class Proof:
@@ -44,8 +44,9 @@ class Proof:
             return (math.sqrt(gap) + distance / math.sqrt(2 * objective)) ** 2
 
         by_l2 = widened(step + math.sqrt(blurs @ (blurs / l2))) if l2.all() else math.inf
-        if not l1.all():
-            return by_l2
-        shrink = (blurs / l1).max(initial=0.0)
-        slack = sizes @ (shrink * (l1 + l2 * sizes / 2) + blurs)
-        return min(by_l2, widened(step + shrink * math.sqrt(2 * objective)) + slack / objective)
+        by_l1 = math.inf
+        if l1.all():
+            shrink = (blurs / l1).max(initial=0.0)
+            slack = sizes @ (shrink * (l1 + l2 * sizes / 2) + blurs)
+            by_l1 = widened(step + shrink * math.sqrt(2 * objective)) + slack / objective
+        return min(by_l1, by_l2) + moved * step / objective  # the last is what the objective itself may be off

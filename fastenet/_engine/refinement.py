@@ -57,6 +57,7 @@ class _Refinement:
         self.iterations = self.restarts = 0
 
     def _begin(self, start: Array | None) -> Array:
+        """Search for a set, unless there is one. Returns the last correlations."""
         start = np.minimum(np.maximum(0.0 if start is None else start, self.bounds[0]), self.bounds[1])
         is_searching = len(self.rounded.features) == 0
         self._admit(np.flatnonzero(((start != 0) | self.forced) * self.gates.members))
@@ -72,7 +73,7 @@ class _Refinement:
 
     def guess(self, start: Array | None) -> Array:
         """A rough model from a share of the rows. The features that all the rows may call for are admitted."""
-        correlations, share, gates = self._begin(start), self.rounded.share, self.gates
+        correlations, share, gates = self._begin(start), self.rounded.codes.share, self.gates
         coef = self._by_feature()
         squares = self.squares - coef @ (self.gradient + correlations)[: len(coef)]
         self._check(correlations, _DOUBT * math.sqrt(abs(squares) * (1 / share - 1) / self.rounded.data.rows))
@@ -165,7 +166,7 @@ def solve_rounded(
     """The model and a summary of the data, or None if another route has to find them."""
     rounded = Rounded(data, options.intercept, shifts, room, job)
     with contextlib.suppress(_UnsuitedError):
-        if rounded.share < 1:
+        if rounded.codes.share < 1:
             start = _Refinement(rounded, alpha, l1_ratio, options).guess(start)
             rounded.complete()
         return _Refinement(rounded, alpha, l1_ratio, options).run(start), rounded.summary

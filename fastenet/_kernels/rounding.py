@@ -6,81 +6,21 @@ times its codes, whose norm is under 2^15. So no dot of two columns' codes overf
 
 from typing import Any
 
-from .access import item, load, place_of, prefetch_at, store, transpose
+from .access import item, load, store, transpose
 from .blocks import BLOCK_ROWS
-from .compiler import entry, inline, kernel
+from .code_products import BLOCK_QUADS, CODE_NORM, FAINTEST, RUN, multiply_run
+from .compiler import entry, inline
 from .control import ROWS_READ, stopped
-from .products import PANEL
-from .quads import QUAD, add_quad_products, pack_quads, quad_totals
+from .quads import QUAD, pack_quads
 from .simd import LANES, lane_of, lane_sum, larger, root, rounded, smaller, splat
 from .storage import Dense, any_row_part, element
-from .tiles import PAIR_ROWS, tile_stepper, zero_tile
+from .streams import ask, stream_of
 from .vectors import LINE, Array, odd_lines, padded, zeros
 
-BLOCK_QUADS = BLOCK_ROWS // QUAD
-RUN = 4  # blocks that are multiplied together
-CODE_NORM = 2.0**15 - 8  # before rounding
-FAINTEST = 1e-280  # a smaller sum of squares could be lost to underflow
 # Rows of the sums, which have a column for each feature. PRODUCTS are with y. The last has y's sums, and the weight.
 TOTALS, SQUARED, PRODUCTS, CODED_TOTALS, SQUARED_ERRORS, SUM_ROWS = range(6)
 _ROOTS, _TARGET = 0, 1
 _PANEL_COLUMNS = 128  # that are read from one block while the next are prefetched
-
-
-@inline
-def _stream(X: Dense, first: int, rows: int, j: int, columns: int) -> Any:
-    """The cache lines of a part of X, in runs: an address, the lines left in its run, those in each, and the leap."""
-    size, by_rows = 8 if len(X.double) else 4, X.column_step == 1
-    position = first * X.row_step + j * X.column_step
-    address = place_of(X.double, position) if len(X.double) else place_of(X.single, position)
-    # A run may start inside a line. By rows, the line that it ends in belongs to the next.
-    lines = ((columns if by_rows else rows) * size - 1) // (8 * LINE) + 2 - by_rows
-    return address, lines, lines, larger(X.row_step, X.column_step) * size - (lines - 1) * 8 * LINE
-
-
-@inline
-def _ask(stream: Any, lines: int) -> Any:
-    address, left, length, leap = stream
-    for _ in range(lines):
-        prefetch_at(address)
-        address, left = address + (8 * LINE if left > 1 else leap), left - 1 if left > 1 else length
-    return address, left, length, leap
-
-
-@inline
-def _add_quads(total: Any, run: Array, t: int, a: int, right: Any, by_rows: bool) -> Any:
-    return add_quad_products(total, splat(item(run, (t, a))), right)
-
-
-_step = tile_stepper(_add_quads)
-
-
-@inline
-def _add_scaled(tile: Any, steps: Array, block: int, a: int, b: int, products: Array) -> None:
-    for i in range(PAIR_ROWS):
-        scale = item(steps, (block, a + i)) * load(steps, (block, b))
-        store(products, (a + i, b), load(products, (a + i, b)) + scale * quad_totals(tile[i]))
-
-
-@kernel
-def multiply_run(run: Array, steps: Array, blocks: int, bands: Any, products: Array, stream: Any, lines: int) -> None:
-    """products[a, b] += the dot of columns a and b <= a, for the LINE columns a from each of range(*bands).
-
-    Each tile asks for `lines` of the `stream`.
-    """
-    first, count, stride = bands
-    for panel in range(0, count, PANEL):
-        for band in range(first, count, stride):
-            for b in range(panel, smaller(smaller(band + LINE, count), panel + PANEL), 2 * LANES):
-                for block in range(blocks):
-                    for a in range(band, band + LINE, PAIR_ROWS):
-                        stream = _ask(stream, lines)
-                        left = right = zero_tile()
-                        for t in range(block * BLOCK_QUADS, (block + 1) * BLOCK_QUADS):
-                            left = _step(left, run, t, a, load(run, (t, b)), PAIR_ROWS, True)
-                            right = _step(right, run, t, a, load(run, (t, b + LANES)), PAIR_ROWS, True)
-                        _add_scaled(left, steps, block, a, b, products)
-                        _add_scaled(right, steps, block, a, b + LANES, products)
 
 
 @inline
@@ -102,7 +42,7 @@ def _read(flat: Array, place: int, step: int, shift: Any, scratch: Any, stream: 
     rows, tile, _ = scratch
     even = odd = splat(0.0), splat(0.0), splat(0.0)
     for first in range(0, BLOCK_ROWS if by_rows else BLOCK_ROWS // LANES, LINE):
-        stream = _ask(stream, lines)
+        stream = ask(stream, lines)
         for t in range(first, first + LINE, 2):
             even = _take(even, load(flat, place + t * step) - shift, rows, tile, t, by_rows)
             odd = _take(odd, load(flat, place + (t + 1) * step) - shift, rows, tile, t + 1, by_rows)
@@ -138,7 +78,7 @@ def _round_tile(X: Dense, first: int, j: int, shift: Any, scratch: Any, out: Any
     inverse = 1 / step
     even = odd = splat(0.0), splat(0.0)
     for start in range(0, BLOCK_ROWS if by_rows else BLOCK_ROWS // LANES, LINE):
-        stream = _ask(stream, lines)
+        stream = ask(stream, lines)
         for t in range(start, start + LINE, QUAD):
             a, even = _code(scratch, t, inverse, even, by_rows)
             b, odd = _code(scratch, t + 1, inverse, odd, by_rows)
@@ -163,7 +103,7 @@ def _round_lanes(X: Dense, first: int, j: int, shifts: Array, scratch: Any, sums
         return stream
     for k in range(j, smaller(j + LANES, X.columns)):
         own = quads, row + k - j, 0
-        totals, step, stream = _round_tile(X, first, k, shifts[k], scratch, own, _ask(stream, 1), False)
+        totals, step, stream = _round_tile(X, first, k, shifts[k], scratch, own, ask(stream, 1), False)
         steps[k] = lane_of(step, 0)
         for i in range(SUM_ROWS):
             sums[i, k] += lane_sum(totals[i])
@@ -212,7 +152,7 @@ def round_blocks(
         quads, own_steps = (codes[b], steps[b]) if is_kept else (run[place * BLOCK_QUADS :], run_steps[place])
         for panel in range(0, p, width):
             is_last = panel + width >= p
-            stream = _stream(X, coming if is_last else first, BLOCK_ROWS, 0 if is_last else panel + width, width)
+            stream = stream_of(X, coming if is_last else first, BLOCK_ROWS, 0 if is_last else panel + width, width)
             for j in range(panel, smaller(panel + width, p), LANES):
                 out = (unturned, 0, 0, own_steps) if is_turned else (quads, j * is_kept, j * by_rows, own_steps)
                 stream = _round_lanes(X, first, j, shifts, scratch, sums, out, stream)
@@ -222,6 +162,6 @@ def round_blocks(
                     else:
                         transpose(unturned, 0, quad, quads, j)
         if not is_kept and (place == RUN - 1 or b == len(blocks) - 1):
-            stream = _stream(X, first + 2 * BLOCK_ROWS, (RUN - 1) * BLOCK_ROWS, 0, p)
+            stream = stream_of(X, first + 2 * BLOCK_ROWS, (RUN - 1) * BLOCK_ROWS, 0, p)
             multiply_run(run, run_steps, place + 1, (0, p, LINE), products, stream, lines)
     return sums

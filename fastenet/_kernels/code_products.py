@@ -1,4 +1,4 @@
-"""Products of the codes that `round_blocks` keeps."""
+"""Products of the codes that `round_blocks` makes."""
 
 from typing import Any
 
@@ -6,13 +6,56 @@ import numpy as np
 
 from .access import item, load, prefetch, store
 from .blocks import BLOCK_ROWS
-from .compiler import entry, inline
+from .compiler import entry, inline, kernel
 from .control import stopped
-from .quads import add_quad_products, quad_totals
-from .rounding import BLOCK_QUADS, CODE_NORM, FAINTEST, RUN, multiply_run
+from .products import PANEL
+from .quads import QUAD, add_quad_products, quad_totals
 from .set_products import stage_slots
 from .simd import LANES, lane_sums, larger, root, rounded, smaller, splat
+from .streams import ask
+from .tiles import PAIR_ROWS, tile_stepper, zero_tile
 from .vectors import LINE, Array, add_listed_rows, aligned, clear_row, dot, odd_lines, padded, zeros
+
+BLOCK_QUADS = BLOCK_ROWS // QUAD
+RUN = 4  # blocks that are multiplied together
+CODE_NORM = 2.0**15 - 8  # before rounding
+FAINTEST = 1e-280  # a smaller sum of squares could be lost to underflow
+
+
+@inline
+def _add_quads(total: Any, run: Array, t: int, a: int, right: Any, by_rows: bool) -> Any:
+    return add_quad_products(total, splat(item(run, (t, a))), right)
+
+
+_step = tile_stepper(_add_quads)
+
+
+@inline
+def _add_scaled(tile: Any, steps: Array, block: int, a: int, b: int, products: Array) -> None:
+    for i in range(PAIR_ROWS):
+        scale = item(steps, (block, a + i)) * load(steps, (block, b))
+        store(products, (a + i, b), load(products, (a + i, b)) + scale * quad_totals(tile[i]))
+
+
+@kernel
+def multiply_run(run: Array, steps: Array, blocks: int, bands: Any, products: Array, stream: Any, lines: int) -> None:
+    """products[a, b] += the dot of columns a and b <= a, for the LINE columns a from each of range(*bands).
+
+    Each tile asks for `lines` of the `stream`.
+    """
+    first, count, stride = bands
+    for panel in range(0, count, PANEL):
+        for band in range(first, count, stride):
+            for b in range(panel, smaller(smaller(band + LINE, count), panel + PANEL), 2 * LANES):
+                for block in range(blocks):
+                    for a in range(band, band + LINE, PAIR_ROWS):
+                        stream = ask(stream, lines)
+                        left = right = zero_tile()
+                        for t in range(block * BLOCK_QUADS, (block + 1) * BLOCK_QUADS):
+                            left = _step(left, run, t, a, load(run, (t, b)), PAIR_ROWS, True)
+                            right = _step(right, run, t, a, load(run, (t, b + LANES)), PAIR_ROWS, True)
+                        _add_scaled(left, steps, block, a, b, products)
+                        _add_scaled(right, steps, block, a, b + LANES, products)
 
 
 @entry
