@@ -199,7 +199,7 @@ def test_a_large_sparse_support():
 def test_the_workspace_is_a_small_part_of_X(shape, dtype, order, l1_ratio):
     X, y = regression(*shape)
     X = np.asarray(X, dtype, order)
-    fit(X, y, 0.1, l1_ratio)
+    fit(X, y, 0.1, l1_ratio).predict(X)
     tracemalloc.start()
     fit(X, y, 0.1, l1_ratio).predict(X)
     peak = tracemalloc.get_traced_memory()[1]

@@ -13,7 +13,17 @@ from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .models import Models
 from .refinement import solve_rounded
-from .routes import MOMENTS, ROUNDED, SMALL_WORKSPACE, STRIP, VERY_OBLONG, WORKING_SET, rounded_seconds, route_costs
+from .routes import (
+    MOMENTS,
+    ROUNDED,
+    SMALL_WORKSPACE,
+    STRIP,
+    VERY_OBLONG,
+    WORKING_SET,
+    moments_bytes,
+    rounded_seconds,
+    route_costs,
+)
 from .strip import solve_on_strip
 
 _MOSTLY_ZEROS = 0.5  # share of registers that are filled, under which moments skip most of their products
@@ -22,7 +32,9 @@ _SQUARE_PER_SPREAD = 1.6  # a normal variable's variance over its squared mean d
 # A *hold* is the correlation with y that a typical feature needs. Under a weak one, rounding could decide the model.
 _WEAK_HOLD, _STRONG_HOLD = 1e-4, 0.03
 _SMALL_SET, _USUAL_SET = 100, 180  # features that signal brings into a working set, under a strong hold or another
-_NOISE, _NOISE_OF_A_SHARE = 0.5, 0.9  # of a correlation, times root n: on all the rows, or if judged on some
+_NOISE = 0.5  # of a correlation, times the root of the rows
+_LEAST_SHARE = 0.2  # of the rows, on which to choose a set
+_FEW_OF_ALL = 0.2  # of the features, for which a whole X'X is not worth forming
 _WEAK_RIDGE = 1e-5  # of a typical variance
 _MOST_UNPENALISED = 100
 _MARGIN = 0.7  # of the time that targets take together, which they must beat one by one
@@ -37,9 +49,20 @@ def is_worth_rounding(data: Data, rows: int) -> bool:
 
 
 def _room_for_codes(data: Data) -> int:
-    """In blocks of rows."""
-    is_very_tall = data.rows > VERY_OBLONG * data.features and 2 * data.X.size > SMALL_WORKSPACE
-    return math.ceil(data.rows / BLOCK_ROWS * (_ROOM_FOR_CODES * data.X.itemsize / 2 if is_very_tall else 1))
+    """In blocks of rows. A very tall X keeps its workspace under a quarter of its size."""
+    if data.rows <= VERY_OBLONG * data.features or 2 * data.X.size <= SMALL_WORKSPACE:
+        return -(-data.rows // BLOCK_ROWS)
+    for_codes = min(_ROOM_FOR_CODES * data.X.nbytes, data.X.nbytes / 4 - 3 * moments_bytes(data.features, 1))
+    return max(1, int(for_codes / (2 * BLOCK_ROWS * data.features)))
+
+
+def _expected_set(data: Data, hold: float, share: float) -> float:
+    """The features that signal brings in, and those that noise does, of which there is more in a share of the rows."""
+    if share < _LEAST_SHARE:
+        return data.features
+    signal = _SMALL_SET if hold > _STRONG_HOLD else _USUAL_SET
+    noise = _NOISE * (math.sqrt(1 / share) + math.sqrt(1 / share - 1)) / math.sqrt(data.rows)
+    return signal + max(data.features - signal, 0) * math.erfc(hold / noise / math.sqrt(2))
 
 
 @np.errstate(all="ignore")
@@ -54,12 +77,11 @@ def _plan_rounding(
     shifts, spreads, filled = glance(data.by_rows, data.dense_targets, data.weights)
     spread = 1.0 if options.standardize else spreads[:p].sum() / p
     hold, room = alpha * l1_ratio / (_SQUARE_PER_SPREAD * spreads[p] * spread), _room_for_codes(data)
-    signal = _SMALL_SET if hold > _STRONG_HOLD else _USUAL_SET
-    noise = (_NOISE_OF_A_SHARE if room * BLOCK_ROWS < n else _NOISE) * math.sqrt(2 / n)
-    seconds, keeps = rounded_seconds(n, p, signal + max(p - signal, 0) * math.erfc(hold / noise))
+    seconds, keeps = rounded_seconds(n, p, _expected_set(data, hold, min(room * BLOCK_ROWS / n, 1.0)))
+    is_a_waste = hold > _STRONG_HOLD or (not keeps and _expected_set(data, hold, 1.0) < _FEW_OF_ALL * p)
     if (
         (route == MOMENTS and (seconds >= usual or filled < _MOSTLY_ZEROS))
-        or (route == WORKING_SET and n * p > _LARGE and hold > _STRONG_HOLD)
+        or (route == WORKING_SET and n * p > _LARGE and is_a_waste)
         or (l1_ratio > 0 and n < 2 * p and hold < _WEAK_HOLD)
         or (l1_ratio == 0 and (n < p or alpha < _WEAK_RIDGE * spread**2))
     ):

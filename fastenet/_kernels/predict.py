@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .access import item, load, load_up_to, prefetch, store
+from .access import gather, item, load, load_up_to, prefetch, store
 from .compiler import entry, inline
 from .simd import LANES, first_lanes, lane_sum, lane_sums, smaller, splat
 from .storage import Dense, Sparse, flat_row_dot, row_dot
@@ -135,6 +135,7 @@ def _four_sparse_rows(X: Sparse, terms: Array, made: int, first: int) -> Any:
 def predict_sparse_rows(X: Sparse, coef: Array, intercept: float, out: Array, start: int, stop: int) -> bool:
     """The same for compressed rows. A loop over a short row would mispredict, so it is summed as one register."""
     terms, made, end = zeros(1, _BAND + LINE), 0, -1  # of the entries made..end
+    by_feature = coef.reshape((-1, 1))
     for first in range(start, stop, LINE):
         last = smaller(first + LINE, stop)
         low, high = item(X.starts, first), item(X.starts, last)
@@ -144,10 +145,11 @@ def predict_sparse_rows(X: Sparse, coef: Array, intercept: float, out: Array, st
             continue
         if high > end:
             made, end = low, smaller(low + _BAND, item(X.starts, stop))
-            for e in range(end - made):
-                terms[0, e] = item(coef, (0, item(X.indices, made + e)))
-            for e in range(0, end - made, LANES):
-                store(terms, (0, e), load(terms, (0, e)) * load_up_to(X.values, made + e, end - made - e))
+            whole = (end - made) & -LANES
+            for e in range(0, whole, LANES):
+                store(terms, (0, e), gather(by_feature, X.indices, made + e, 0) * load(X.values, made + e))
+            for e in range(whole, end - made):
+                terms[0, e] = item(coef, (0, item(X.indices, made + e))) * item(X.values, made + e)
         four, more = _four_sparse_rows(X, terms, made, first), _four_sparse_rows(X, terms, made, first + 4)
         _store_sums(four + more, intercept, out, first)
     return _flat_is_finite(out, start, stop)
