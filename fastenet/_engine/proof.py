@@ -18,7 +18,7 @@ class Proof:
         self.rounded, self.l1, self.l2, self.norms = rounded, l1, l2, norms[:-1]
         self.unpenalised = movable & (l1 + l2 == 0)
         self.held = movable & ~self.unpenalised
-        is_firm = (l1 > NEGLIGIBLE * norms[-1] * self.norms) | (l2 > NEGLIGIBLE * self.norms**2) & (l1 == 0)
+        is_firm = (l1 > NEGLIGIBLE * norms[-1] * self.norms) | ((l1 == 0) & (l2 > NEGLIGIBLE * self.norms**2))
         self.applies = rounded.is_sound and bool(is_firm[self.held].all())
 
     def tilt(self) -> float:

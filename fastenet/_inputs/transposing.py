@@ -1,4 +1,4 @@
-"""From compressed rows to compressed columns, about three times as quickly as SciPy on two cores."""
+"""From compressed rows to compressed columns. SciPy's conversion has one thread, and waits for each write."""
 
 import numpy as np
 
