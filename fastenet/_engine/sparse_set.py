@@ -59,11 +59,11 @@ class SparseSet:
         self.design = self._gram(len(slots), job) or self._columns
 
     def _gram(self, newcomers: int, job: Job) -> Gram | None:
-        """None if sweeping the columns would be quicker."""
+        """None if the columns themselves are the better to solve on."""
         columns, rows, lengths = self._columns, len(self.survey.rows), self._columns.stops - self._columns.starts
         count, earlier = len(lengths), self.design if isinstance(self.design, Gram) else None
         to_spare = (_SWEEPING * columns.entries - _GRAM_ENTRY * count * count) / SPARSE_RATE - _SET_UP
-        if to_spare <= 0:
+        if to_spare <= 0 or 2 * count > rows:  # nearer to square, X'X may be too near singular
             return None
         old = count - newcomers if earlier else 0
         known, new = np.argsort(-lengths[:old]), old + np.argsort(-lengths[old:])
