@@ -27,6 +27,7 @@ from .single import is_worth_rounding, solve_single
 from .solvers import prepare
 
 NO_SEEDS = np.empty(0, np.int64)
+_ONE_BY_ONE = WORKING_SET, ROUNDED  # the routes that have no compiled loop
 _PIECES = 16  # for each thread, so that they end together
 
 
@@ -98,7 +99,7 @@ def solve_sets(data: Data, sets: RowSets, alphas: Array, task: Task, job: Job) -
     """`alphas` is (problems, targets, alphas), running downwards."""
     route, seconds, most_rows = route_of(data, sets, alphas.shape[-1])
     count = len(alphas)
-    if route in (WORKING_SET, ROUNDED):
+    if route in _ONE_BY_ONE:
         inner = job.share(job.threads if len(sets.seeds) else count)  # resamples' bits must not depend on n_jobs
 
         def solve_one(i: int) -> Models:
@@ -161,7 +162,7 @@ def choose_alphas(data: Data, sets: RowSets, search: Tuning, task: Task, job: Jo
         record(slice(i, i + 1), scores.alphas, scores.mse if pairs else scores.mse * np.nan)
         return len(scores.fold_failures) == 0
 
-    is_compiled = route not in (WORKING_SET, ROUNDED)
+    is_compiled = route not in _ONE_BY_ONE
     statuses = np.full(count, CONVERGED if is_compiled else UNRESOLVED)
     if is_compiled:
         job.map(score_span, job.ranges(count, count * folds * seconds, _PIECES))

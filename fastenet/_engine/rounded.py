@@ -32,15 +32,16 @@ class Rounded:
         self.summary, self._terms = blank_summary(p, 1, width=-HEADER), np.zeros((TERM_ROWS, padded_size(p)))
         self._raw_rows: list[tuple[int, Array]] = []  # of X'X before it was centred, by the first of them
         self.means, self.codes = shifts, Codes(data, shifts, room, job)
-        if not self._describe():  # start again from the means
-            del self.codes
+        self._describe()
+        if not self.is_sound:  # start again from the means
+            del self.codes  # so that two sets of codes are never held
             self.codes = Codes(data, self.means, room, job)
             self._describe()
         self.features, self.gram = np.empty(0, np.int64), self.codes.products
         if self.is_sound and room == 0:
             self._finish(np.arange(p), 0)
 
-    def _describe(self) -> bool:
+    def _describe(self) -> None:
         """Take in the sums so far. They are not sound if a value is bad, or a shift too far from its mean."""
         p, sums = self.data.features, self.codes.sums()
         sums[:, p] = sums[:, -1]
@@ -53,7 +54,6 @@ class Rounded:
         self.errors = 1.001 * np.sqrt(sums[SQUARED_ERRORS, :p] + unseen)  # scaling to the exact norm adds a little
         self._null = (sums[PRODUCTS] - sums[TOTALS] * (totals[p] / self.weight))[:-LINE], squares[p]
         self.is_sound = bool((shifted_squares - squares <= FAR_OFF * squares).all())
-        return self.is_sound
 
     def complete(self) -> None:
         """Take in the rest of the rows."""

@@ -31,7 +31,7 @@ _LARGE = 2**24  # values
 _SQUARE_PER_SPREAD = 1.6  # a normal variable's variance over its squared mean deviation
 # A *hold* is the correlation with y that a typical feature needs. Under a weak one, rounding could decide the model.
 _WEAK_HOLD, _STRONG_HOLD = 1e-4, 0.03
-_SMALL_SET, _USUAL_SET = 100, 180  # features that signal brings into a working set, under a strong hold or another
+_FEW_SIGNALS, _USUAL_SIGNALS = 100, 180  # features that y itself calls for, under a strong hold or another
 _NOISE = 0.5  # of a correlation, times the root of the rows
 _LEAST_SHARE = 0.2  # of the rows, on which to choose a set
 _FEW_OF_ALL = 0.2  # of the features, for which a whole X'X is not worth forming
@@ -60,7 +60,7 @@ def _expected_set(data: Data, hold: float, share: float) -> float:
     """The features that signal brings in, and those that noise does, of which there is more in a share of the rows."""
     if share < _LEAST_SHARE:
         return data.features
-    signal = _SMALL_SET if hold > _STRONG_HOLD else _USUAL_SET
+    signal = _FEW_SIGNALS if hold > _STRONG_HOLD else _USUAL_SIGNALS
     noise = _NOISE * (math.sqrt(1 / share) + math.sqrt(1 / share - 1)) / math.sqrt(data.rows)
     return signal + max(data.features - signal, 0) * math.erfc(hold / noise / math.sqrt(2))
 
@@ -72,7 +72,7 @@ def _plan_rounding(
     """The lesser of rounding's seconds and the `usual`. If that is rounding's, the shifts and the room for codes."""
     n, p = data.rows, data.features
     unpenalised = options.factors.size - np.count_nonzero(options.factors)
-    if alpha == 0 or unpenalised > _MOST_UNPENALISED or rounded_seconds(n, p, _SMALL_SET)[0] >= usual:
+    if alpha == 0 or unpenalised > _MOST_UNPENALISED or rounded_seconds(n, p, _FEW_SIGNALS)[0] >= usual:
         return usual, None
     shifts, spreads, filled = glance(data.by_rows, data.dense_targets, data.weights)
     spread = 1.0 if options.standardize else spreads[:p].sum() / p
