@@ -75,12 +75,13 @@ def test_other_libraries_do_not_take_our_cores():
     code = """
         import os, threading, time
         from fastenet._runtime.job import Job
-        from fastenet._runtime.pool import pool
+        from fastenet._runtime.pool import Task, pool
         threading.Thread(target=time.sleep, args=(99,), daemon=True).start()
         cpus, threads = os.sched_getaffinity(0), Job().threads
         os.environ.update(OMP_PROC_BIND="TRUE", OMP_NUM_THREADS="1")
         os.sched_setaffinity(0, {min(cpus)})
-        print(Job().threads == threads, pool.submit(lambda: os.sched_getaffinity(0), 1).result() == cpus)
+        task = pool.submit(Task(lambda: os.sched_getaffinity(0)), 1)
+        print(task.wait() and Job().threads == threads, task.outcome() == cpus)
     """
     assert run_python(code) == "True True"
 

@@ -95,7 +95,7 @@ class Rounded:
 
     def _codes_times(self, codes: Array, steps: Array, features: Array, change: Array) -> Any:
         job, arguments = self.job, (codes, codes.view(np.int16), steps, features, change)
-        spans = job.ranges(len(codes), codes.size / READ_RATE / 2)
+        spans = job.ranges(len(codes), codes.size / READ_RATE)
         return sum(job.map(lambda span: coded_gram_times(*arguments, *span, job.control), spans))
 
     def gram_times(self, change: Array) -> Array:

@@ -6,11 +6,13 @@ from numba import types
 from numba.extending import intrinsic
 
 from .access import address_of
-from .compiler import inline
+from .compiler import entry, inline
+from .simd import root
 from .vectors import Array
 
 STOP, ROWS_READ, MODELS_FITTED, STEPS_TAKEN = range(4)
 CONTROL_SIZE = 16  # two cache lines, so that threads share none
+_SPINS = 100_000  # about half a millisecond
 
 
 @intrinsic
@@ -41,3 +43,15 @@ shared_add, shared_max = _atomic("add"), _atomic("max")
 @inline
 def stopped(control: Array) -> bool:
     return shared_item(control, STOP) != 0
+
+
+@entry
+def signal_and_spin(signal: Array, watched: Array, seen: int) -> float:
+    """Raise `signal` once the GIL is free, and wait a short while for watched[0] to differ from `seen`."""
+    shared_add(signal, 0, 1)
+    delay = 2.0  # a chain of roots is a pause on any CPU, which leaves the core's other thread almost all of it
+    for _ in range(_SPINS):
+        if shared_item(watched, 0) != seen:
+            break
+        delay = root(delay + 1.0)
+    return delay

@@ -9,7 +9,7 @@ import copy
 import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, Future, wait
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -19,12 +19,12 @@ from .._kernels.cache import someone_is_watching
 from .._kernels.control import CONTROL_SIZE, MODELS_FITTED, ROWS_READ, STEPS_TAKEN, STOP
 from .._kernels.vectors import Array
 from .limits import default_threads, usable_cores
-from .pool import pool
+from .pool import Task, pool
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-WORTH_A_THREAD = 1.5e-4  # seconds of work
+WORTH_A_THREAD = 4e-5  # seconds of work
 WORTH_WATCHING = 2e-3  # estimated seconds; a hard problem may take a hundred times as long
 PROGRESS_DELAY = 2.0
 UNWATCHED = np.zeros(CONTROL_SIZE, np.int64)  # the control of work too short to stop
@@ -115,14 +115,14 @@ class Job:
                     raise
 
         threads = min(len(pending), self.threads_for(min(seconds, 1e9)))
-        helpers = [pool.submit(work, self.threads) for _ in range(threads - 1)]
+        helpers = [pool.submit(Task(work, is_part=True), self.threads) for _ in range(threads - 1)]
         try:
             work()
         finally:
-            begun = [helper for helper in helpers if not helper.cancel()]
-            failures = [helper.exception() for helper in begun]  # waits
-        for failure in filter(None, failures):
-            raise failure
+            for helper in [helper for helper in helpers if not helper.claim()]:
+                helper.wait()
+        for helper in helpers:
+            helper.outcome()
         self.check()
         return results
 
@@ -133,22 +133,21 @@ class Job:
                 seconds < WORTH_WATCHING or threading.current_thread() is not threading.main_thread()
             ):
                 return work()
-            future = pool.submit(work, self.threads)
-            pool.finish_before_exit(future)
-            self._watch(future)
-            return future.result()
+            task = pool.submit(Task(work), self.threads)
+            self._watch(task)
+            return task.outcome()
         except BaseException:
             self._shared.stopped = True
             for control in list(self._shared.controls.values()):
                 control[STOP] = 1
             raise
 
-    def _watch(self, future: Future[Any]) -> None:
+    def _watch(self, task: Task) -> None:
         shown_from = time.monotonic() + (0 if self._progress else PROGRESS_DELAY)
         with contextlib.ExitStack() as stack:
             bar, finished = None, False
             while not finished:
-                finished = bool(wait([future], _POLL).done)
+                finished = task.wait(_POLL)
                 counter, total = self._shared.stage
                 if bar is None and time.monotonic() >= shown_from and wants_progress(self._progress):
                     bar = stack.enter_context(progress_bar(self._progress, 0, total=total, unit=_UNITS[counter]))
