@@ -8,6 +8,7 @@ from fastenet import ConvergenceWarning, Moments, fit, fit_groups, fit_resamples
 from fastenet._engine.rounded import Rounded
 from fastenet._inputs.data import Data
 from fastenet._kernels.glance import glance
+from fastenet._kernels.surrogate import ERRORS
 from fastenet._runtime.job import Job
 
 from .data import regression
@@ -40,8 +41,9 @@ def test_products_are_within_their_bounds(rows, columns, order, dtype, room):
             rounded.complete()
     A, b = judge.A * np.sqrt(weights.sum()), judge.b * np.sqrt(weights.sum())
     norms, features = np.linalg.norm(A, axis=0), rounded.features
-    assert np.all(rounded.errors < 6e-4 * norms)
-    allowed = np.outer(rounded.errors, norms)
+    errors = rounded.facts[ERRORS, :columns]
+    assert np.all(errors < 6e-4 * norms)
+    allowed = np.outer(errors, norms)
     wrong = np.abs(rounded.gram[:columns, :columns] - (A.T @ A)[np.ix_(features, features)])
     assert np.all(wrong <= (allowed + allowed.T)[np.ix_(features, features)])
 
@@ -112,7 +114,7 @@ def test_dependent_unpenalised_columns_are_left_to_another_route(problem):
 
 def test_a_violator_that_the_codes_hide_is_found():
     X, y = regression(*SHAPES["kept"])
-    with mock.patch.object(Rounded, "gram_times", lambda self, change: self._null[0]):
+    with mock.patch.object(Rounded, "gram_times", lambda self, change: self.exact(0 * change)[0]):
         result = fit(X, y, 0.1, 0.9)
     assert_optimal(result, X, y, 0.1, 0.9)
 

@@ -38,6 +38,7 @@ from .report import check_convergence, shaped, target_axis, wrap
 
 _TINY = 2e7  # rows x columns^2 that one thread does before a second could help
 _TINY_COLUMNS = 64
+_SHORTCUT = 0.25  # of the seconds. Shortcuts give up on hard problems, so they need less watching.
 _summarize_dense, _solve_gram = without_dispatch(summarize), without_dispatch(solve_targets)
 
 
@@ -60,20 +61,23 @@ def _solve(
     else:
         route, seconds = choose_route(problem, problem.rows, grid.shape[1])
 
-    def work() -> tuple[Models, Array, str]:
+    def solve_in_general() -> tuple[Models, Array, str]:
         solver: Solver
         if isinstance(problem, Moments):
             solver = DirectSolver.from_moments(problem._for_solving(), problem.features, options, None)
         else:
-            check_skipped_rows(problem, job)
-            is_single = problem.is_dense and grid.shape[1] == 1 and not relative
-            if is_single and (found := solve_single(problem, route, grid[:, 0], l1_ratio, options, start, job)):
-                return found
             solver = prepare(Sample(problem, problem.weights), route, options, job)
         job.stage(MODELS_FITTED, grid.size)
         return solve_in_any_order(solver, 0, grid, relative, l1_ratio, start, job), solver.summary, route
 
-    models, summary, taken = job.run(work, seconds)
+    def work() -> tuple[Models, Array, str]:
+        if isinstance(problem, Data):
+            check_skipped_rows(problem, job)
+            if not relative and (found := solve_single(problem, route, grid, l1_ratio, options, start, job)):
+                return found
+        return job.run(solve_in_general, seconds)
+
+    models, summary, taken = job.run(work, _SHORTCUT * seconds)
     check_convergence(models.extras, options)
     return models, {"route": taken, "feature_variances": variances_of(summary, problem.features)}
 

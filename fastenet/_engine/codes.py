@@ -36,7 +36,7 @@ class Codes:
     """There is `room` for one *part* of the blocks at a time. With no room, there are only the `products` of all."""
 
     def __init__(self, data: Data, shifts: Array, room: int, job: Job) -> None:
-        self.data, self.shifts, self.job = data, shifts.copy(), job
+        self.data, self.shifts, self.job = data, shifts, job
         self.blocks = -(-data.rows // BLOCK_ROWS)
         shape = min(room, self.blocks), padded_size(data.features)
         self._codes, self._steps = aligned_array((*shape, BLOCK_QUADS), np.empty), np.zeros(shape)

@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from .._kernels.screen import DOWN, ERROR, GATE_ROWS, OUTSIDE, UP, URGE
-from .._kernels.solver.penalty import HUGE
-from .._kernels.vectors import Array, padded_size
-from .sample import aligned_array
+from .._kernels.screen import ERROR, OUTSIDE, URGE, open_gates
+from .._kernels.vectors import Array
 
 NEAR_MISS = 0.9  # an urge that earns a place in the set
 _FEWEST_CANDIDATES = 100
 _SHARE_OF_CANDIDATES = 1 / 50  # so many take about as long to bring in as a pass over X
 _DEEPEST_URGE = 3  # of the features that a rough solve leaves out
 _GREATEST_HEIGHT, _LONGEST_DROP = 1e9, 32
+_NO_MASK = np.empty(0, bool)
 
 
 def most_eager(urges: Array, mask: Array, room: int) -> Array:
@@ -23,15 +22,12 @@ def most_eager(urges: Array, mask: Array, room: int) -> Array:
 class Gates:
     """What the kernel `screen` takes. A violator is a feature outside the set whose urge is above 1."""
 
-    def __init__(self, l1: Array, may_rise: Array, may_fall: Array) -> None:
-        self.padded = aligned_array((GATE_ROWS, padded_size(len(l1))))
-        gates = self.padded[:, : len(l1)]
+    def __init__(self, terms: Array, unchecked: Array = _NO_MASK) -> None:
+        self.forced = np.empty(terms.shape[1], bool)
+        self.padded = open_gates(terms, unchecked, self.forced)
+        gates = self.padded[:, : len(self.forced)]
         self.members, self.urges = gates[OUTSIDE], gates[URGE]  # a member has 1, and the set's own features 0
-        self.errors, self.members[:] = gates[ERROR], 1.0
-        self._height = np.inf
-        self.inverse = 1 / np.maximum(l1, 1 / HUGE) * (may_rise | may_fall)
-        np.multiply(self.inverse, may_rise, out=gates[UP])
-        np.multiply(self.inverse, may_fall, out=gates[DOWN])
+        self.errors, self._height = gates[ERROR], np.inf
 
     def room(self, in_use: int) -> int:
         """How many features may join in one round."""

@@ -80,11 +80,10 @@ def _workspace(data: Data, route: str, rows: int) -> Any:
 
 def _solve_alone(sample: Sample, alphas: Array, task: Task, start: Array | None, job: Job) -> Models:
     route = choose_route(sample.data, sample.size, alphas.shape[-1])[0]
-    if sample.data.is_dense and alphas.shape[-1] == 1:
-        data = copy.copy(sample.data)
-        data.weights = sample.weights
-        if found := solve_single(data, route, alphas[:, 0], task.l1_ratio, task.options, start, job):
-            return found[0]
+    data = copy.copy(sample.data)
+    data.weights = sample.weights
+    if found := solve_single(data, route, alphas, task.l1_ratio, task.options, start, job):
+        return found[0]
     return prepare(sample, route, task.options, job).solve(0, alphas, False, task.l1_ratio, start, job)
 
 

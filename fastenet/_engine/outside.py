@@ -7,9 +7,9 @@ set that leaves no violator outside has the gap of the whole problem.
 import numpy as np
 
 from .._kernels.scan import BATCH, NARROW
-from .._kernels.screen import screen
+from .._kernels.screen import DOWN, UP, screen
 from .._kernels.solver.penalty import HUGE
-from .._kernels.vectors import Array, padded_size
+from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .gates import Gates
 from .sample import aligned_array
@@ -22,10 +22,10 @@ _SHARP = np.zeros(BATCH)
 
 
 class Outside(Gates):
-    def __init__(self, survey: Survey, l1: Array, may_rise: Array, may_fall: Array, job: Job) -> None:
-        super().__init__(l1, may_rise, may_fall)
+    def __init__(self, survey: Survey, terms: Array, job: Job) -> None:
+        super().__init__(terms, survey.nearly_full)  # those cannot be checked accurately from outside
         self.survey, self.job = survey, job
-        self._products = aligned_array((NARROW + 1, padded_size(len(l1))))
+        self._products = aligned_array((NARROW + 1, self.padded.shape[1]))
         self._violators = np.empty(0, np.int64)
         self._sketch: Sketch | None = None
 
@@ -34,7 +34,7 @@ class Outside(Gates):
         self._sketch = sketch
         self.errors[:] = self._sketch.errors
         with np.errstate(over="ignore"):
-            relative = self._sketch.errors * self.inverse
+            relative = sketch.errors * self.padded[[UP, DOWN], : len(sketch.errors)].max(axis=0)
         rank = max(len(relative) - _BLURRED_FEATURES, 0)
         self._usual_error = np.partition(relative, rank)[rank]
 

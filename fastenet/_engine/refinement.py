@@ -7,14 +7,13 @@ import numpy as np
 
 from .._inputs.data import Data
 from .._inputs.options import ABSENT
-from .._kernels.moments import MEAN, SQUARES
 from .._kernels.screen import screen
 from .._kernels.solver.designs import Gram
 from .._kernels.solver.models import ALPHA, EXTRAS, GAP, ITERATIONS, OBJECTIVE
 from .._kernels.solver.path import solve_targets
 from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import CONVERGED
-from .._kernels.surrogate import distance, pose
+from .._kernels.surrogate import NORMS, distance, pose
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .gates import NEAR_MISS, Gates, most_eager
@@ -42,28 +41,25 @@ class _Refinement:
         self.rounded, self.alpha, self.l1_ratio = rounded, alpha, l1_ratio
         self.tol, own_tol = options.tol, max(_SOLVERS_SHARE * options.tol, options.aim)
         self.options = options._replace(tol=own_tol, max_iter=min(options.max_iter, _MOST_ITERATIONS))
-        data, summary = rounded.data, rounded.summary
-        l1, l2, lower, upper = penalty_terms(summary, 0, l1_ratio, options)
-        self.bounds, movable = (lower, upper), lower < upper
-        norms = np.sqrt(summary[:-1, SQUARES] + (not options.intercept) * rounded.weight * summary[:-1, MEAN] ** 2)
-        self.proof = Proof(rounded, alpha * l1, alpha * l2, movable, norms)
+        terms, p = penalty_terms(rounded.summary, 0, l1_ratio, options), rounded.data.features
+        self.proof, self.gates = Proof(rounded, terms, alpha), Gates(terms)
         if not self.proof.applies:
             raise _UnsuitedError
-        self.forced, is_checked = movable & (self.proof.l1 == 0), movable & (self.proof.l1 > 0)
-        self.gates = Gates(self.proof.l1, is_checked & (upper > 0), is_checked & (lower < 0))
-        self.gates.errors[:], self.gates.members[rounded.features] = (1 + MOST_TILT) * norms[:-1], 0.0
-        self.coef, self.anchor = np.zeros((2, data.features))  # by slot
+        self.gates.errors[:], self.gates.members[rounded.features] = rounded.facts[NORMS, :p], 0.0
+        self._inverse_alpha = np.array([1 / alpha])
+        self.coef, self.anchor = np.zeros(p), np.zeros(p)  # by slot
         self.gradient, self.squares = rounded.exact(self.coef[: len(rounded.features)])
         self.iterations = self.restarts = 0
 
     def _begin(self, start: Array | None) -> Array:
         """Search for a set, unless there is one. Returns the last correlations."""
-        start = np.minimum(np.maximum(0.0 if start is None else start, self.bounds[0]), self.bounds[1])
-        is_searching = len(self.rounded.features) == 0
-        self._admit(np.flatnonzero(((start != 0) | self.forced) * self.gates.members))
+        is_searching, wanted = len(self.rounded.features) == 0, self.gates.forced
+        newcomers = (wanted if start is None else wanted | (start != 0)).nonzero()[0]
+        self._admit(newcomers[self.gates.members[newcomers] > 0])
         if not self.proof.tilt() <= MOST_TILT:
             raise _UnsuitedError
-        self.coef[: len(self.rounded.features)] = start[self.rounded.features]
+        if start is not None:
+            self.coef[: len(self.rounded.features)] = start[self.rounded.features]
         return self._search() if is_searching else self.gradient
 
     def _by_feature(self) -> Array:
@@ -90,11 +86,11 @@ class _Refinement:
             self._admit_eager(NEAR_MISS if self._check(self.gradient) else _CLOSE_MISS)
             extras, change = self._solve(), self._change()
             moved = distance(rounded.gram, change)
-            if self._check(self.gradient, moved):
+            if self._check(self.gradient, (1 + MOST_TILT) * moved):
                 self._search()
                 self._solve()
                 continue
-            gap = self.proof.true_gap(extras[GAP], extras[OBJECTIVE], self.coef[: len(change)], change, moved)
+            gap = self.proof.true_gap(extras[GAP], extras[OBJECTIVE], self.coef, change, moved)
             if gap <= max(self.tol, 1.01 * extras[GAP]):
                 extras[GAP], extras[ITERATIONS] = gap, self.iterations
                 return Models(self._by_feature()[None], extras[None])
@@ -105,13 +101,13 @@ class _Refinement:
 
     def _check(self, correlations: Array, blur: float = 0.0) -> bool:
         """Set the urges. Returns whether the set leaves out a violator, given that r may have moved by `blur`."""
-        return bool(screen(correlations[None], self.gates.padded, np.ones(1), np.array([blur]))[0])
+        return bool(screen(correlations[None], self.gates.padded, self._inverse_alpha, np.array([blur]))[0])
 
     def _search(self) -> Array:
         """Grow the set by rough solves until the codes show no violator. Returns the last correlations."""
         while True:
             change = self._change()
-            correlations = self.gradient - self.rounded.gram_times(change) if change.any() else self.gradient
+            correlations = self.gradient - (self.rounded.gram_times(change) if np.count_nonzero(change) else 0.0)
             if not (self._check(correlations) or (len(change) and self.gates.is_far())):
                 break
             self._admit_eager(NEAR_MISS)
@@ -133,7 +129,8 @@ class _Refinement:
         if len(newcomers) > most:
             raise _UnsuitedError
         if is_full := count + len(newcomers) > most:  # keep only the features in use
-            slots = np.flatnonzero(((self.coef != 0) | (self.anchor != 0))[:count] | self.forced[rounded.features])
+            is_used = (self.coef != 0) | (self.anchor != 0)
+            slots = np.flatnonzero(is_used[:count] | self.gates.forced[rounded.features])
             self.coef, self.anchor = (np.pad(w[slots], (0, len(w) - len(slots))) for w in (self.coef, self.anchor))
             members[rounded.features], newcomers = 1.0, np.concatenate([rounded.features[slots], newcomers])
             self.restarts += 1
@@ -150,7 +147,7 @@ class _Refinement:
         rows = np.empty((1, 1, count + EXTRAS))
         rows[0, 0, :count], rows[0, 0, ALPHA] = self.coef[:count], self.alpha * (self.gates.descend() if rough else 1.0)
         options = options_for(self.options, 0, rounded.features, rough, self.iterations)
-        problem, warm = (Gram(rounded.gram), 0, self.l1_ratio, options), int(self.coef.any())
+        problem, warm = (Gram(rounded.gram), 0, self.l1_ratio, options), min(np.count_nonzero(self.coef), 1)
         if solve_targets(*problem, rows, 0, warm, False, ABSENT, rounded.job.control) != CONVERGED:
             raise _UnsuitedError
         self.coef[:count] = rows[0, 0, :count]

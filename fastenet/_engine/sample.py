@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from ctypes import addressof, c_char
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ class Sample(NamedTuple):
 def aligned_array(shape: tuple[int, ...], allocate: Callable[[int], Array] = np.zeros) -> Array:
     size = math.prod(shape)
     memory = allocate(size + LINE)
-    first = -memory.ctypes.data // 8 % LINE
+    first = -addressof(c_char.from_buffer(memory.data)) // 8 % LINE  # quicker than memory.ctypes
     return memory[first : first + size].reshape(shape)
 
 
@@ -98,13 +99,6 @@ def moments_of(sample: Sample, job: Job) -> Array:
     spans = spans_with_moments(data, sample.size, seconds, job)
     parts = job.map(lambda span: summarize(X, Y, sample.weights, sample.order, *span, job.control), spans)
     return parts[0] if len(parts) == 1 else merged(np.stack(parts))
-
-
-def centred(shifts: Array, totals: Array, squares: Array, weight: float) -> tuple[Array, Array, Array]:
-    """From weighted sums of shifted values and of their squares: the means, their rests, and the centred squares."""
-    steps = totals / weight
-    means = shifts + steps
-    return means, (shifts - means) + steps, np.maximum(squares - steps * totals, 0.0)
 
 
 def is_finite(summary: Array) -> bool:

@@ -40,11 +40,10 @@ class Search:
         self.may_outgrow = may_outgrow
         self.haste = 1  # a multiple of the usual number of candidates
         self.near_miss = NEAR_MISS if survey.data.is_dense else _SPARSE_NEAR_MISS
-        l1, l2, lower, upper = penalty_terms(survey.summary, target, l1_ratio, options)
+        terms = penalty_terms(survey.summary, target, l1_ratio, options)
+        l1, l2, lower, upper = terms
         self.movable = lower < upper
         self.movable_count = np.count_nonzero(self.movable)
-        # These can be non-zero at any alpha, or cannot be checked accurately from outside.
-        self.forced = (self.movable & ((l1 == 0) | survey.nearly_full)) | (lower > 0) | (upper < 0)
         self.wide_ridge = None  # its l2, if it is one
         if (
             l1_ratio == 0
@@ -53,9 +52,9 @@ class Search:
         ):
             is_plain = np.where(self.movable, (l2 > 0) & np.isinf(lower) & np.isinf(upper), lower == 0)
             if is_plain.all():  # then a set is needed only for the top of its grid
-                self.wide_ridge, self.forced, l1 = l2.copy(), np.zeros(len(l1), bool), l2
-        is_checked = self.movable & ~self.forced
-        self.outside = Outside(survey, l1, is_checked & (upper > 0), is_checked & (lower < 0), job)
+                self.wide_ridge, l1[:] = l2.copy(), l2
+        self.outside = Outside(survey, terms, job)
+        self.forced = self.outside.forced
         self.urges = self.outside.urges
         self.rows = np.zeros((0, EXTRAS))  # the last finished models, and then those being worked on
 

@@ -106,9 +106,11 @@ def solve_single(
     data: Data, route: str, alphas: Array, l1_ratio: float, options: Options, start: Array | None, job: Job
 ) -> tuple[Models, Array, str] | None:
     """Each target's model, a summary of the data and the route taken, or None if `route` is the better way."""
+    if not data.is_dense or alphas.shape[-1] > 1:
+        return None
     share = 1.0 if data.targets == 1 else _MARGIN / data.targets
     usual, models = share * route_costs(data.rows, data.features, 1, data.targets)[route], []
-    for t, alpha in enumerate(alphas.tolist()):
+    for t, alpha in enumerate(alphas[:, 0].tolist()):
         own = options._replace(factors=options.factors[t : t + 1]) if len(options.factors) > 1 else options
         first = None if start is None else np.broadcast_to(start, (data.targets, data.features))[t : t + 1]
         if not (found := _solve_target(data.with_target(t), route, usual, alpha, l1_ratio, own, first, job)):

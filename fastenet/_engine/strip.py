@@ -9,19 +9,19 @@ import numpy as np
 
 from .._inputs.data import Data
 from .._kernels.control import ROWS_READ
-from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT
-from .._kernels.products import FAR_OFF
+from .._kernels.moments import HEADER, MEAN, SQUARES, WEIGHT
 from .._kernels.solver.models import STATUS
 from .._kernels.solver.path import ROUGH
 from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import CONVERGED
 from .._kernels.strip import TOTAL_SQUARES, TOTALS, strip_sums
+from .._kernels.summarize import centre
 from .._kernels.vectors import LINE, Array
 from .._runtime.job import Job
 from .direct import DirectSolver
 from .models import Models
 from .routes import moments_seconds, strip_seconds
-from .sample import Sample, blank_moments, centred, is_finite, merged, moments_of
+from .sample import Sample, blank_moments, is_finite, merged, moments_of
 
 _FEWEST_COLUMNS = 80  # with fewer, all of X'X costs little more than reading X
 _FEWEST_PILOT_ROWS, _ROWS_PER_PILOT_ROW = 1024, 32
@@ -85,11 +85,10 @@ def _add_strip(moments: Array, data: Data, shifts: Array, chosen: Array, job: Jo
     sums: Any = sum(job.map(lambda span: strip_sums(*arguments, *span, job.control), spans))
     moments[WEIGHT, HEADER] = weight = data.weights.sum() if len(data.weights) else data.rows
     totals, squares = (np.append(sums[row, :p], sums[row, -1]) for row in (TOTALS, TOTAL_SQUARES))
-    steps, rows, summary = totals / weight, np.append(p, chosen), moments[: p + 1]
-    summary[:, MEAN], summary[:, MEAN_REST], summary[:, SQUARES] = centred(shifts[: p + 1], totals, squares, weight)
-    moments[rows, :p] = sums[: len(rows), :p] - np.outer(steps[rows], totals[:p])
+    rows = np.append(p, chosen)
+    moments[rows, :p] = sums[: len(rows), :p] - np.outer(totals[rows] / weight, totals[:p])
     moments[:p, chosen] = moments[chosen, :p].T
-    return is_finite(moments) and bool(np.all(steps * totals <= FAR_OFF * summary[:, SQUARES]))
+    return centre(moments, shifts, totals, squares, float(weight))
 
 
 @np.errstate(all="ignore")  # the moments route reports bad values

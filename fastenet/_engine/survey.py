@@ -12,10 +12,11 @@ from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES
 from .._kernels.scan import BAND, BATCH, NARROW, scan
 from .._kernels.sparse_products import NEARLY_FULL
 from .._kernels.storage import Dense
+from .._kernels.summarize import centre
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .routes import READ_RATE, SPARSE_RATE
-from .sample import Sample, aligned_array, blank_summary, centred
+from .sample import Sample, aligned_array, blank_summary
 
 _ALL_COLUMNS = np.empty(0)
 
@@ -57,19 +58,20 @@ def _room_for_residuals(X: Any, count: int) -> tuple[Array, Array]:
     return R, R.T[:count, : X.rows]
 
 
-def _statistics(X: Any, pivots: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, ...]:
-    """From one pass: the means, their rests, the centred sums of squares, and the products with a centred residual."""
+def _describe(X: Any, pivots: Array, weights: Array, residual: Array, summary: Array, job: Job) -> Array:
+    """From one pass, fill in a summary and return the products with a centred residual."""
     R, view = _room_for_residuals(X, NARROW if isinstance(X, Dense) or (weights != 1).any() else 1)
     view[0], view[1:] = weights * residual, weights
     sums = aligned_array((NARROW + 1, padded_size(X.columns)))
     _scan(X, pivots, _ALL_COLUMNS, R, sums, job)
     products, totals, squares = sums[:, : X.columns]
-    return *centred(pivots, totals, squares, weights.sum()), products
+    centre(summary, pivots, totals, squares, weights.sum())
+    return products
 
 
-def _dense_statistics(values: Array, weights: Array, residual: Array, job: Job) -> tuple[Array, ...]:
+def _describe_dense(values: Array, weights: Array, residual: Array, summary: Array, job: Job) -> Array:
     # Measuring from one of the rows makes a constant column's spread exactly 0.
-    return _statistics(as_dense(values), values[weights.argmax()].astype(float), weights, residual, job)
+    return _describe(as_dense(values), values[weights.argmax()].astype(float), weights, residual, summary, job)
 
 
 class Survey:
@@ -83,23 +85,20 @@ class Survey:
         self.roots = np.sqrt(weights[self._kept])
         self.weight = weights.sum()
         self.summary = summary = blank_summary(p, data.targets, self.weight, -HEADER)
-        summary[p:-1, MEAN], summary[p:-1, MEAN_REST], summary[p:-1, SQUARES], _ = _dense_statistics(
-            data.Y, weights, weights, job
-        )
+        _describe_dense(data.Y, weights, weights, summary[p:], job)
         residual = data.Y[:, 0] - summary[p, MEAN] - summary[p, MEAN_REST]
         # Sparse columns whose mean dwarfs their spread must be centred entry by entry.
         self.nearly_full = np.zeros(p, bool)
         if data.is_dense:
-            means, rests, squares, products = _dense_statistics(data.X, weights, residual, job)
+            products = _describe_dense(data.X, weights, residual, summary, job)
         else:
-            means, rests, squares, products = _statistics(self.columns, np.zeros(p), weights, residual, job)
-            self.nearly_full = full = self.weight * (1 - NEARLY_FULL) * means**2 > NEARLY_FULL * squares
-            if full.any():
-                values, kept = data.X[:, np.flatnonzero(full)][self.rows].toarray(), self.rows
-                means[full], rests[full], squares[full], products[full] = _dense_statistics(
-                    values, weights[kept], residual[kept], job
-                )
-        summary[:p, MEAN], summary[:p, MEAN_REST], summary[:p, SQUARES] = means, rests, squares
+            products = _describe(self.columns, np.zeros(p), weights, residual, summary, job)
+            self.nearly_full = self.weight * (1 / NEARLY_FULL - 1) * summary[:p, MEAN] ** 2 > summary[:p, SQUARES]
+            if len(full := np.flatnonzero(self.nearly_full)):
+                values, kept, own = data.X[:, full][self.rows].toarray(), self.rows, summary[full]
+                products[full] = _describe_dense(values, weights[kept], residual[kept], own, job)
+                summary[full] = own
+        means = summary[:p, MEAN].copy()
         # X'y for the first target comes free.
         self.first_products = products.copy() if intercept else products + self.weight * summary[p, MEAN] * means
         self.shifts = means if intercept else np.zeros(p)

@@ -98,13 +98,17 @@ def coded_gram_times(
     """Nearly Z'Z[:, features] coef, for the rounded Z of the blocks start..stop. `shorts` is `codes` as int16."""
     products, fitted, quads = zeros(1, codes.shape[1]), zeros(1, BLOCK_ROWS), zeros(1, BLOCK_QUADS)
     fitted_codes, scales = quads.view(np.int16), np.empty(len(features))
+    used, sizes, count = np.empty(len(features), np.int64), np.empty(len(features)), 0
+    for a in range(len(features)):
+        used[count], sizes[count] = features[a], coef[a]
+        count += coef[a] != 0
     for block in range(start, stop):
         if stopped(control):
             break
-        for a in range(len(features)):
-            scales[a] = item(coef, a) * item(steps, (block, item(features, a)))
+        for a in range(count):
+            scales[a] = item(sizes, a) * item(steps, (block, item(used, a)))
         clear_row(fitted, 0)
-        add_listed_rows(shorts[block], features, scales, len(features), fitted, 0, 0, BLOCK_ROWS)
+        add_listed_rows(shorts[block], used, scales, count, fitted, 0, 0, BLOCK_ROWS)
         step = root(larger(dot(fitted, 0, fitted, 0, 0, BLOCK_ROWS), FAINTEST)) / CODE_NORM
         for t in range(BLOCK_ROWS):
             fitted_codes[0, t] = np.int32(rounded(item(fitted, (0, t)) * (1 / step)))

@@ -7,11 +7,28 @@ import numpy as np
 from .access import item, load, store
 from .compiler import entry, inline
 from .simd import LANES, any_lane, if_greater, lane_sum, larger, splat
-from .vectors import Array
+from .solver.penalty import HUGE
+from .vectors import Array, padded, zeros
 
 # Rows of the gates. UP and DOWN are 1 / (l1 per alpha) for a feature that may move that way, and else 0.
 # OUTSIDE is 1 or 0. ERROR times a residual's blur bounds the error of a correlation.
 UP, DOWN, OUTSIDE, ERROR, URGE, GATE_ROWS = range(6)
+
+
+@entry
+def open_gates(terms: Array, unchecked: Array, forced: Array) -> Array:
+    """The gates for the `terms` of `penalty_terms`, with every feature outside.
+
+    A feature is marked as `forced` if it can be non-zero at any alpha, or can move and is in the mask `unchecked`.
+    """
+    gates = zeros(GATE_ROWS, padded(len(forced)))
+    for j in range(len(forced)):
+        l1, lower, upper = terms[0, j], terms[2, j], terms[3, j]
+        is_open = l1 == 0 or (len(unchecked) > 0 and unchecked[j])
+        forced[j] = (is_open and lower < upper) or lower > 0 or upper < 0
+        inverse = 0.0 if forced[j] else 1 / larger(l1, 1 / HUGE)
+        gates[UP, j], gates[DOWN, j], gates[OUTSIDE, j] = inverse * (upper > 0), inverse * (lower < 0), 1.0
+    return gates
 
 
 @inline

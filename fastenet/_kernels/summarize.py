@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from .blocks import new_block
 from .compiler import by_type, entry
-from .moments import new_moments, reset
-from .products import summarize_rows
+from .moments import SQUARES, new_moments, reset, set_mean
+from .products import FAR_OFF, summarize_rows
+from .simd import larger
 from .sparse_products import summarize_entries
 from .storage import Dense, Sparse
 from .vectors import LINE, Array, zeros
@@ -45,3 +48,18 @@ def summarize_shard(
     reset(summary, X.columns, Y.columns)
     summarize_into(X, (Y, weights, order, 0, rows, summary, cross, shard, shards, block, control))
     return summary
+
+
+@entry
+def centre(summary: Array, shifts: Array, totals: Array, squares: Array, weight: float) -> bool:
+    """Fill in a summary from weighted sums of shifted values and of their squares.
+
+    False if a value is bad, or a shift is too far from its mean.
+    """
+    is_sound = True
+    for j in range(len(totals)):
+        step = totals[j] / weight
+        set_mean(summary, j, shifts[j], step)
+        summary[j, SQUARES] = own = larger(0.0, squares[j] - step * totals[j])
+        is_sound &= (step * totals[j] <= FAR_OFF * own) & (own < np.inf)
+    return is_sound

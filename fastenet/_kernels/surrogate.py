@@ -3,19 +3,50 @@
 import numpy as np
 
 from .access import item, load, store
+from .code_products import FAINTEST
 from .compiler import allocator, entry
 from .moments import FEATURES, HEADER, MEAN, SQUARES, TARGETS, WEIGHT, mirror
+from .rounding import CODED_TOTALS, PRODUCTS, SQUARED, SQUARED_ERRORS, TOTALS
 from .simd import LANES, root
+from .solver.penalty import total_squares
+from .summarize import centre
 from .vectors import Array, add_listed_rows, padded, zeros
 
-# Rows of the terms of each slot.
-_CENTRE, _SCALE, _OFFSET, TERM_ROWS = range(4)
+# Rows of the facts, which have a column for each feature and then y. ERRORS are how far rounding moves a column,
+# and NULL is the centred X'y. The last three are by slot.
+MEANS, NORMS, ERRORS, NULL, _CODED_TOTALS, _CENTRE, _SCALE, _OFFSET, FACT_ROWS = range(9)
+_UNSEEN = 1e-6  # of a column's norm: ample for what float64 adds to its rounding
 
 
 @entry
-def finish_gram(
-    gram: Array, terms: Array, features: Array, old: int, summary: Array, coded_totals: Array, intercept: bool
-) -> None:
+def describe_codes(sums: Array, shifts: Array, blocks: int, intercept: bool, summary: Array, facts: Array) -> bool:
+    """Fill in the summary and the facts from the sums of `round_blocks`. Returns what `centre` does."""
+    p, weight = len(summary) - 2, sums[PRODUCTS, -1]
+    summary[WEIGHT, HEADER], sums[TOTALS, p], sums[SQUARED, p] = weight, sums[TOTALS, -1], sums[SQUARED, -1]
+    is_sound = centre(summary, shifts, sums[TOTALS, : p + 1], sums[SQUARED], weight)
+    for j in range(p + 1):
+        facts[MEANS, j], facts[NORMS, j] = summary[j, MEAN], root(total_squares(summary, j, intercept))
+    for j in range(p):
+        unseen = _UNSEEN * _UNSEEN * sums[SQUARED, j] + blocks * FAINTEST
+        facts[ERRORS, j] = 1.001 * root(sums[SQUARED_ERRORS, j] + unseen)  # scaling to the exact norm adds a little
+        facts[NULL, j] = sums[PRODUCTS, j] - sums[TOTALS, j] * (sums[TOTALS, p] / weight)
+        facts[_CODED_TOTALS, j] = sums[CODED_TOTALS, j]
+    return is_sound
+
+
+@entry
+def centre_product(product: Array, facts: Array, features: Array, coef: Array, weight: float, intercept: bool) -> None:
+    """Make Z'Z[:, features] coef, for the shifted Z, into the same for the columns that the solver sees."""
+    total = mean = 0.0
+    for a, j in enumerate(features):
+        total, mean = total + facts[_CODED_TOTALS, j] * coef[a], mean + facts[MEANS, j] * coef[a]
+    for j in range(len(product)):
+        product[j] -= facts[_CODED_TOTALS, j] * (total / weight)
+        product[j] += 0.0 if intercept else facts[MEANS, j] * (mean * weight)
+
+
+@entry
+def finish_gram(gram: Array, facts: Array, features: Array, old: int, summary: Array, intercept: bool) -> None:
     """Centre the raw products in the rows from `old` on, and mirror them.
 
     Each rounded column is scaled to the exact one's norm, so that the diagonal and the penalties are exact.
@@ -23,13 +54,14 @@ def finish_gram(
     count, unit = len(features), root(summary[WEIGHT, HEADER])
     for a in range(old, count):
         j = item(features, a)
-        terms[_CENTRE, a], terms[_OFFSET, a] = coded_totals[j] / unit, 0.0 if intercept else summary[j, MEAN] * unit
-        squares = gram[a, a] - terms[_CENTRE, a] * terms[_CENTRE, a]
-        terms[_SCALE, a] = root(summary[j, SQUARES] / squares) if squares > 0 else 0.0
+        facts[_CENTRE, a] = facts[_CODED_TOTALS, j] / unit
+        facts[_OFFSET, a] = 0.0 if intercept else summary[j, MEAN] * unit
+        squares = gram[a, a] - facts[_CENTRE, a] * facts[_CENTRE, a]
+        facts[_SCALE, a] = root(summary[j, SQUARES] / squares) if squares > 0 else 0.0
         for b in range(0, a + 1, LANES):
-            centred = load(gram, (a, b)) - item(terms, (_CENTRE, a)) * load(terms, (_CENTRE, b))
-            scaled = centred * (item(terms, (_SCALE, a)) * load(terms, (_SCALE, b)))
-            store(gram, (a, b), scaled + item(terms, (_OFFSET, a)) * load(terms, (_OFFSET, b)))
+            centred = load(gram, (a, b)) - item(facts, (_CENTRE, a)) * load(facts, (_CENTRE, b))
+            scaled = centred * (item(facts, (_SCALE, a)) * load(facts, (_SCALE, b)))
+            store(gram, (a, b), scaled + item(facts, (_OFFSET, a)) * load(facts, (_OFFSET, b)))
         for column in range(HEADER + 1, 0):
             gram[a, column] = summary[j, column]
     mirror(gram, old, count)

@@ -46,6 +46,7 @@ def wants_progress(progress: bool | None) -> bool:
 class _Shared:
     controls: dict[int, Array] = field(default_factory=dict)  # by thread
     stopped: bool = False
+    is_watched: bool = False
     stage: tuple[int, int] = (MODELS_FITTED, 0)
 
 
@@ -127,12 +128,13 @@ class Job:
         return results
 
     def run(self, work: Callable[[], T], seconds: float) -> T:
-        """Do all of the job's work, which is expected to take about `seconds`."""
+        """Do work that is expected to take about `seconds`. Short work may run a longer part of itself."""
         try:
-            if not self._progress and (
-                seconds < WORTH_WATCHING or threading.current_thread() is not threading.main_thread()
+            if self._shared.is_watched or not (
+                self._progress or (seconds >= WORTH_WATCHING and threading.current_thread() is threading.main_thread())
             ):
                 return work()
+            self._shared.is_watched = True
             task = pool.submit(Task(work), self.threads)
             self._watch(task)
             return task.outcome()
