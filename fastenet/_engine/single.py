@@ -32,6 +32,8 @@ _SQUARE_PER_SPREAD = 1.6  # a normal variable's variance over its squared mean d
 # A *hold* is the correlation with y that a typical feature needs. Under a weak one, rounding could decide the model.
 _WEAK_HOLD, _STRONG_HOLD = 1e-4, 0.03
 _FEW_SIGNALS, _USUAL_SIGNALS = 100, 180  # features that y itself calls for, under a strong hold or another
+_SAMPLED_ROWS, _LITTLE_CORRELATION = 24, 1.25
+_LOOKING = 1e-4  # seconds
 _NOISE = 0.5  # of a correlation, times the root of the rows
 _LEAST_SHARE = 0.2  # of the rows, on which to choose a set
 _FEW_OF_ALL = 0.2  # of the features, for which a whole X'X is not worth forming
@@ -56,11 +58,20 @@ def _room_for_codes(data: Data) -> int:
     return max(1, int(for_codes / (2 * BLOCK_ROWS * data.features)))
 
 
-def _expected_set(data: Data, hold: float, share: float) -> float:
+def _look_uncorrelated(data: Data) -> bool:
+    """For standardised columns, the variance of two rows' dot is the sum of all the squared correlations."""
+    rows = data.X[:: max(data.rows // _SAMPLED_ROWS, 1)][:_SAMPLED_ROWS].astype(float)
+    rows -= rows.mean(axis=0)
+    rows /= np.maximum(rows.std(axis=0), 1e-300)
+    dots = np.einsum("ik,jk->ij", rows, rows)[~np.eye(len(rows), dtype=bool)]
+    return bool(dots.var() < _LITTLE_CORRELATION * data.features)
+
+
+def _expected_set(data: Data, hold: float, share: float, most_signals: float = math.inf) -> float:
     """The features that signal brings in, and those that noise does, of which there is more in a share of the rows."""
     if share < _LEAST_SHARE:
         return data.features
-    signal = _FEW_SIGNALS if hold > _STRONG_HOLD else _USUAL_SIGNALS
+    signal = min(_FEW_SIGNALS if hold > _STRONG_HOLD else _USUAL_SIGNALS, most_signals)
     noise = _NOISE * (math.sqrt(1 / share) + math.sqrt(1 / share - 1)) / math.sqrt(data.rows)
     return signal + max(data.features - signal, 0) * math.erfc(hold / noise / math.sqrt(2))
 
@@ -77,7 +88,12 @@ def _plan_rounding(
     shifts, spreads, filled = glance(data.by_rows, data.dense_targets, data.weights)
     spread = 1.0 if options.standardize else spreads[:p].sum() / p
     hold, room = alpha * l1_ratio / (_SQUARE_PER_SPREAD * spreads[p] * spread), _room_for_codes(data)
-    seconds, keeps = rounded_seconds(n, p, _expected_set(data, hold, min(room * BLOCK_ROWS / n, 1.0)))
+    share = min(room * BLOCK_ROWS / n, 1.0)
+    seconds, keeps = rounded_seconds(n, p, _expected_set(data, hold, share))
+    if share == 1 and not keeps:  # it may pay after all, if no feature brings others with it
+        lean = rounded_seconds(n, p, _expected_set(data, hold, share, p / 4))[0]
+        if lean < seconds - _LOOKING and _look_uncorrelated(data):
+            seconds, keeps = lean, True
     is_a_waste = hold > _STRONG_HOLD or (not keeps and _expected_set(data, hold, 1.0) < _FEW_OF_ALL * p)
     if (
         (route == MOMENTS and (seconds >= usual or filled < _MOSTLY_ZEROS))
