@@ -80,10 +80,12 @@ class Search:
         self.rows = self._blank([OVERWHELMING])
         states = None if self.target == 0 else (self.set.target_state, _FIRST)
         if len(self.set.features):
+            if start is not None and not relative:
+                self.rows[0, :-EXTRAS] = start[self.set.features]
+            if self._is_whole() and not relative:
+                return 1.0
             if start is None or relative:
                 self.set.solve(self.rows, 0, 0, False, self.job)
-            else:
-                self.rows[0, :-EXTRAS] = start[self.set.features]
             states = self.set.fresh_states(self.rows, self.job)
         self.outside.check(states, np.array([1.0 if relative else alpha]))
         wanted = self._candidates(0.0 if relative else self.near_miss)
@@ -106,6 +108,9 @@ class Search:
             self._renew(alpha, alpha, True)
         return spent
 
+    def _is_whole(self) -> bool:
+        return bool(np.count_nonzero(self.movable[self.set.features]) == self.movable_count)
+
     def _is_too_soon(self, newcomers: int) -> bool:
         unsettles = self.haste > 1 and newcomers > max(_UNSETTLED * len(self.set.features), _FEW_NEWCOMERS)
         return unsettles or self.outside.has_violators() or self.outside.is_far()
@@ -119,7 +124,7 @@ class Search:
         # For each row being worked on: its iterations so far, and whether its violators are all in the set.
         spent, covered = np.array([approach]), np.zeros(1, bool)
         while done < len(alphas):
-            is_whole = np.count_nonzero(self.movable[self.set.features]) == self.movable_count
+            is_whole = self._is_whole()
             begun, warm = done + len(spent), len(self.rows)
             upcoming = alphas[begun : begun + (4 * BATCH if is_whole else fresh)]
             self.rows = np.vstack([self.rows, self._blank(upcoming)])

@@ -6,14 +6,15 @@ are centred if there is an intercept, and multiplied by the root of each row's w
 
 from typing import Any, NamedTuple
 
-from ..access import item, load, store
+from ..access import item, load, prefetch, store
 from ..compiler import by_type, inline
 from ..moments import shape_of
 from ..simd import LANES, first_lanes, if_greater, lane_sum, larger, root, smaller, splat
-from ..vectors import Array, add_listed_rows, add_row, copy_row, dot, four_dots, list_nonzero
+from ..vectors import LINE, Array, add_listed_rows, add_row, copy_row, dot, four_dots, list_nonzero
 from .workspace import CEILING, COEF, CORRELATED, CORRELATION, L1, MARKS, NORM, STATE, Work
 
 _SURELY_ROUNDING = 1e-11  # of |x| |y|: more than the error of any dot
+AHEAD, _HEAD = 2, 32  # columns, and entries of each, that are prefetched
 
 
 class Gram(NamedTuple):
@@ -54,19 +55,38 @@ def first_entry_from(design: SparseColumns, j: int, row: int) -> int:
     return low
 
 
-def _gram_dot(design: Gram, j: int, states: Array, row: int) -> float:
+@inline
+def expect_column(design: SparseColumns, j: int) -> int:
+    """Ask for a column's first entries, and return where the rest begin. The processor cannot foresee such a leap."""
+    start = item(design.starts, j)
+    for e in range(0, _HEAD, 2 * LINE):
+        prefetch(design.values, start + e)
+        prefetch(design.values, start + e + LINE)
+        prefetch(design.rows, start + e)
+    return start + _HEAD
+
+
+@inline
+def expect_entry(design: SparseColumns, e: int) -> None:
+    prefetch(design.values, e)
+    prefetch(design.rows, e)
+
+
+def _gram_dot(design: Gram, j: int, coming: int, states: Array, row: int) -> float:
     return item(states, (row, j))
 
 
-def _columns_dot(design: Columns, j: int, states: Array, row: int) -> float:
+def _columns_dot(design: Columns, j: int, coming: int, states: Array, row: int) -> float:
     return dot(design.matrix, j, states, row, 0, states.shape[1])
 
 
-def _sparse_dot(design: SparseColumns, j: int, states: Array, row: int) -> float:
+def _sparse_dot(design: SparseColumns, j: int, coming: int, states: Array, row: int) -> float:
     values, rows, state = design.values, design.rows, states[row]
     start, stop = item(design.starts, j), item(design.stops, j)
     a, b, c, d = -item(design.offsets, j) * state[-1], 0.0, 0.0, 0.0  # four sums hide the latency of an addition
+    leap = expect_column(design, coming) - start
     for e in range(start, stop - 3, 4):
+        expect_entry(design, e + leap)
         a += item(values, e) * item(state, item(rows, e))
         b += item(values, e + 1) * item(state, item(rows, e + 1))
         c += item(values, e + 2) * item(state, item(rows, e + 2))
@@ -76,7 +96,7 @@ def _sparse_dot(design: SparseColumns, j: int, states: Array, row: int) -> float
     return (a + b) + (c + d)
 
 
-# x_j'r, for the r that states[row] stands for.
+# x_j'r, for the r that states[row] stands for. Column `coming` will be read soon.
 column_dot = by_type("column_dot", {Gram: _gram_dot, Columns: _columns_dot, SparseColumns: _sparse_dot})
 
 
@@ -111,6 +131,11 @@ def _sparse_add(design: SparseColumns, j: int, scale: float, states: Array, row:
 column_add = by_type("column_add", {Gram: _gram_add, Columns: _columns_add, SparseColumns: _sparse_add})
 
 
+@inline
+def soon(work: Work, members: int, i: int, count: int) -> int:
+    return item(work.lists, (members, smaller(i + AHEAD, count - 1)))
+
+
 def _gram_correlate(design: Gram, work: Work) -> None:
     features = work.notes[0].features
     for j in range(0, features, LANES):
@@ -131,9 +156,10 @@ def _columns_correlate(design: Columns, work: Work) -> None:
         is_doubtful = if_greater(load(table, (L1, j)), ceiling, load(table, (COEF, j)), 1.0)
         store(table, (CORRELATION, j), first_lanes(is_doubtful, work.notes[0].features - j))
     doubtful = work.lists[MARKS]
-    for i in range(list_nonzero(table, CORRELATION, work.notes[0].features, doubtful)):
+    count = list_nonzero(table, CORRELATION, work.notes[0].features, doubtful)
+    for i in range(count):
         j = item(doubtful, i)
-        table[CORRELATION, j] = column_dot(design, j, states, STATE)
+        table[CORRELATION, j] = column_dot(design, j, soon(work, MARKS, i, count), states, STATE)
         table[CEILING, j] = abs(table[CORRELATION, j])
 
 
@@ -158,6 +184,7 @@ def _columns_combine(design: Columns, work: Work, members: int, count: int, scal
 
 def _sparse_combine(design: SparseColumns, work: Work, members: int, count: int, scales: int, row: int) -> None:
     for i in range(count):
+        expect_column(design, soon(work, members, i, count))
         column_add(design, work.lists[members, i], work.table[scales, i], work.states, row)
 
 

@@ -78,7 +78,8 @@ def _append(design: Any, work: Work, old: int, new: int) -> bool:
             clear_row(work.states, STEP)
             column_add(design, j, 1.0, work.states, STEP)
             for i in range(column):
-                U[i, column] = column_dot(design, item(lists, (FACTORED, i)), work.states, STEP)
+                other = item(lists, (FACTORED, i))
+                U[i, column] = column_dot(design, other, other, work.states, STEP)
         U[column, column] = table[DIAGONAL, j] * (1 + work.notes[0].damping) + table[L2, j]
         for i in range(larger(column - LINE, 0), column):
             U[column, i] = 0.0

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..access import item, load, store
 from ..compiler import allocator, by_type, inline, kernel
-from ..simd import LANES, any_lane, lane_sum, smaller, splat
+from ..simd import LANES, any_lane, lane_sum, larger, smaller, splat
 from ..vectors import LINE, Array, aligned, four_items, zeros
-from .designs import Gram, SparseColumns
+from .designs import AHEAD, Gram, SparseColumns, expect_column, expect_entry
 from .penalty import HUGE, coordinate_update
 from .workspace import DIAGONAL, L1_PER_ALPHA, L2_PER_ALPHA, LOWER, UPPER, Work
 
@@ -37,7 +37,7 @@ def new_lanes(features: int, state_size: int) -> Lanes:
     return Lanes(zeros(1, LANES), coef, correlations, aligned(state_size, LANES), zeros(LINE, LANES), queued)
 
 
-def _gram_dot(design: Gram, j: int, lanes: Lanes) -> Any:
+def _gram_dot(design: Gram, j: int, coming: int, lanes: Lanes) -> Any:
     total = load(lanes.state, (j, 0))
     for i in range(lanes.queued[LINE]):
         total += item(design.summary, (item(lanes.queued, i), j)) * load(lanes.queued_scales, (i, 0))
@@ -49,10 +49,12 @@ def _term(design: SparseColumns, e: int, state: Array) -> Any:
     return item(design.values, e) * load(state, (item(design.rows, e), 0))
 
 
-def _sparse_dot(design: SparseColumns, j: int, lanes: Lanes) -> Any:
+def _sparse_dot(design: SparseColumns, j: int, coming: int, lanes: Lanes) -> Any:
     state, start, stop = lanes.state, item(design.starts, j), item(design.stops, j)
     total = -item(design.offsets, j) * load(state, (len(state) - 1, 0))
+    leap = expect_column(design, coming) - start
     for e in range(start, stop - 3, 4):
+        expect_entry(design, e + leap)
         first, second = _term(design, e, state), _term(design, e + 2, state)
         total += (first + _term(design, e + 1, state)) + (second + _term(design, e + 3, state))
     for e in range(stop - (stop - start) % 4, stop):
@@ -125,7 +127,7 @@ def subtract_models(design: Any, lanes: Lanes) -> None:
 def correlate_lanes(design: Any, lanes: Lanes) -> None:
     _settle(design, lanes)
     for j in range(len(lanes.coef)):
-        store(lanes.correlations, (j, 0), _dot(design, j, lanes))
+        store(lanes.correlations, (j, 0), _dot(design, j, smaller(j + AHEAD, len(lanes.coef) - 1), lanes))
 
 
 @kernel
@@ -138,7 +140,7 @@ def sweep_lanes(design: Any, work: Work, lanes: Lanes, features: Array, relaxati
         l1 = smaller(alphas * item(table, (L1_PER_ALPHA, j)), HUGE)
         l2 = smaller(alphas * item(table, (L2_PER_ALPHA, j)), HUGE)
         curvature = (diagonal + l2) * (1 / relaxation)
-        pull = _dot(design, j, lanes) + (curvature - l2) * old
+        pull = _dot(design, j, item(features, larger(i - AHEAD, 0)), lanes) + (curvature - l2) * old
         new = coordinate_update(pull, l1, 1.0 / curvature, item(table, (LOWER, j)), item(table, (UPPER, j)))
         fall = old - new
         if any_lane(fall):

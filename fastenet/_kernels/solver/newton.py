@@ -7,7 +7,7 @@ from ..compiler import inline, kernel
 from ..control import stopped
 from ..simd import LANES, clip, larger, smaller
 from ..vectors import LINE, Array, add_row, clear_row, copy_row, dot
-from .designs import column_add, column_dot, combine, sizes
+from .designs import column_add, column_dot, combine, sizes, soon
 from .factor import append_cost, solve_factored, update_factor
 from .workspace import (
     ACTIVE,
@@ -72,7 +72,8 @@ def _conjugate_gradients(
             store(table, (row, j), 0.0)
     for i in range(count):
         j = item(lists, (FACE, i))
-        table[DESCENT, i] = column_dot(design, j, states, STATE) - _slope_of_penalty(table, j, table[COEF, j])
+        pull = column_dot(design, j, soon(work, FACE, i, count), states, STATE)
+        table[DESCENT, i] = pull - _slope_of_penalty(table, j, table[COEF, j])
     copy_row(table, DESCENT, 1.0, table, REMAINDER, count)
     clear_row(states, IMAGE)
     previous = 1.0
@@ -93,7 +94,7 @@ def _conjugate_gradients(
         for i in range(count):
             j = item(lists, (FACE, i))
             extra = _extra_curvature(work, j) * item(table, (SEARCH, i))
-            table[PRODUCT, i] = column_dot(design, j, states, STEP) + extra
+            table[PRODUCT, i] = column_dot(design, j, soon(work, FACE, i, count), states, STEP) + extra
         curvature = dot(table, SEARCH, table, PRODUCT, 0, count)
         if not (energy > 0 and curvature > 0) or stopped(work.control):
             return iteration, True
@@ -148,8 +149,8 @@ def _projected_search(design: Any, work: Work, count: int) -> int:
         t = reach
 
         j, direction = lists[FACE, i], table[DIRECTION, i]
-        product = column_dot(design, j, states, IMAGE) + _extra_curvature(work, j) * direction
-        descent = column_dot(design, j, states, STATE) - _slope_of_penalty(table, j, table[COEF, j])
+        product = column_dot(design, j, j, states, IMAGE) + _extra_curvature(work, j) * direction
+        descent = column_dot(design, j, j, states, STATE) - _slope_of_penalty(table, j, table[COEF, j])
         fall -= direction * (descent - t * product)
         own = table[DIAGONAL, j] + _extra_curvature(work, j)
         curvature += direction * (direction * own - 2 * product)

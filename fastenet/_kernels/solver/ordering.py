@@ -28,7 +28,7 @@ def have_a_common_part(design: Any, work: Work) -> bool:
     combine(design, work, ACTIVE, count, SPARE, STEP)
     total = 0.0
     for i in range(count):
-        total += table[SPARE, i] * column_dot(design, sampled[i], work.states, STEP) - 1
+        total += table[SPARE, i] * column_dot(design, sampled[i], sampled[i], work.states, STEP) - 1
     return _STRIDE * total > _MUCH * count
 
 

@@ -55,7 +55,7 @@ def _largest_useful_alpha(design: Any, work: Work, l1_ratio: float) -> float:
     """
     table, top, ample = work.table, 0.0, 0.0
     for j in range(work.notes[0].features):
-        pull, w = column_dot(design, j, work.states, STATE), table[COEF, j]
+        pull, w = column_dot(design, j, j, work.states, STATE), table[COEF, j]
         weight = table[L1_PER_ALPHA, j] if l1_ratio > 0 else RIDGE_AS_RATIO * table[L2_PER_ALPHA, j]
         if weight > 0 and table[LOWER, j] < table[UPPER, j]:
             most = table[NORM, j] * root(work.notes[0].target_squares)

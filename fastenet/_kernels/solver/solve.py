@@ -15,7 +15,7 @@ from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
 from .newton import newton
 from .penalty import ROUNDING, Options
 from .sweeps import sweep_while_quick
-from .workspace import ACTIVE, COEF, INVERSE, L1, LOWER, SPARE, STATE, UPPER, VIOLATION, Work
+from .workspace import ACTIVE, COEF, INVERSE, L1, L2, LOWER, SPARE, STATE, UPPER, VIOLATION, Work
 
 CONVERGED, ITERATION_LIMIT, UNRESOLVED, BAD_INPUT, INTERRUPTED, CRAMPED = range(6)
 
@@ -44,9 +44,10 @@ def refresh_state(design: Any, work: Work) -> None:
 
 @inline
 def _free_size(table: Array, j: int) -> Any:
-    """|w| of the features from j on, or 0 for those on a bound."""
+    """Of the features from j on, 0 for those on a kink or a bound. Ridge has no kink, and will move them all."""
     w = load(table, (COEF, j))
-    return if_greater(smaller(w - load(table, (LOWER, j)), load(table, (UPPER, j)) - w), 0.0, magnitude(w), 0.0)
+    size = magnitude(w) + if_greater(load(table, (L1, j)), 0.0, 0.0, load(table, (L2, j)))
+    return if_greater(smaller(w - load(table, (LOWER, j)), load(table, (UPPER, j)) - w), 0.0, size, 0.0)
 
 
 @kernel

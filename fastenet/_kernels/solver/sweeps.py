@@ -7,9 +7,9 @@ import numpy as np
 from ..access import item
 from ..compiler import by_type, inline, kernel
 from ..control import stopped
-from ..simd import root, smaller
+from ..simd import larger, root, smaller
 from ..vectors import Array, add_four_rows, four_items
-from .designs import Columns, Gram, SparseColumns, column_add, column_dot, sizes
+from .designs import AHEAD, Columns, Gram, SparseColumns, column_add, column_dot, sizes
 from .penalty import coordinate_update
 from .workspace import ACTIVE, COEF, DIAGONAL, INVERSE, L1, L2, LOWER, STATE, UPPER, Work
 
@@ -38,9 +38,9 @@ def _minimise(table: Array, j: Any, pull: float, relaxation: float) -> tuple[flo
 def _one_at_a_time(design: Any, work: Work, first: int, active: int, relaxation: float) -> float:
     table, total, slack = work.table, 0.0, 1 / relaxation - 1
     for i in range(active - 1, first - 1, -1):  # a working set's newcomers come last, and have the furthest to go
-        j = item(work.lists, (ACTIVE, i))
+        j, coming = item(work.lists, (ACTIVE, i)), item(work.lists, (ACTIVE, larger(i - AHEAD, 0)))
         own = _own_pull(table, j) + slack * (item(table, (DIAGONAL, j)) + item(table, (L2, j))) * item(table, (COEF, j))
-        fall, change = _minimise(table, j, column_dot(design, j, work.states, STATE) + own, relaxation)
+        fall, change = _minimise(table, j, column_dot(design, j, coming, work.states, STATE) + own, relaxation)
         if fall != 0:
             column_add(design, j, fall, work.states, STATE)
             total += change
