@@ -120,6 +120,18 @@ def test_a_path_keeps_its_order_and_equals_single_fits_warm_or_cold(route, probl
             assert_allclose(fit(*problem, alpha, coef_init=start, tol=1e-13).coef, coef, atol=1e-6)
 
 
+@pytest.mark.parametrize("convert", [np.array, sparse.csc_array])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_a_poor_start_on_wide_data_costs_about_as_much_as_none(convert, l1_ratio):
+    rng = np.random.default_rng(3)
+    X, y = rng.normal(size=(50, 900)), rng.normal(size=50)
+    cold = fit(convert(X), y, 1e-6, l1_ratio)
+    for start in (np.zeros(900), 10 * rng.normal(size=900), fit(X, y, 0.01, 0.0).coef):
+        warm = fit(convert(X), y, 1e-6, l1_ratio, coef_init=start)
+        assert warm.n_iter < 2 * cold.n_iter
+        assert_allclose(warm.objective, cold.objective, rtol=2e-6)
+
+
 def test_a_solution_as_the_start_needs_no_iterations(route, problem):
     assert fit(*problem, 0.1, coef_init=fit(*problem, 0.1, tol=1e-12).coef).n_iter == 0
 

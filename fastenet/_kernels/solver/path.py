@@ -10,11 +10,11 @@ from ..control import MODELS_FITTED, stopped
 from ..moments import HEADER, MEAN, WEIGHT, shape_of
 from ..simd import larger, root, smaller
 from ..vectors import Array, list_nonzero, padded
-from .designs import column_dot, sizes
+from .designs import AHEAD, column_dot, sizes
 from .models import ALPHA, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .penalty import HUGE, Options, is_unpenalised, set_alpha, set_problem
-from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, refresh_state, solve
-from .starts import keep_state, start_model
+from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, solve
+from .starts import is_far_off, keep_state, start_model
 from .workspace import (
     ACTIVE,
     COEF,
@@ -48,14 +48,15 @@ def work_for(design: Any, control: Array) -> Work:
 
 
 @inline
-def _largest_useful_alpha(design: Any, work: Work, l1_ratio: float) -> float:
-    """The alpha from which on no penalised feature leaves the model that is in `work`.
+def _largest_useful_alpha(design: Any, work: Work, l1_ratio: float, alpha: float) -> float:
+    """The alpha from which on no penalised feature leaves the model in `work`, whose ridge term is at `alpha`.
 
     If none ever would, it is one that is large in the units of the data.
     """
-    table, top, ample = work.table, 0.0, 0.0
+    table, last, top, ample = work.table, work.notes[0].features - 1, 0.0, 0.0
     for j in range(work.notes[0].features):
-        pull, w = column_dot(design, j, j, work.states, STATE), table[COEF, j]
+        w, product = table[COEF, j], column_dot(design, j, smaller(j + AHEAD, last), work.states, STATE)
+        pull = product - alpha * table[L2_PER_ALPHA, j] * w
         weight = table[L1_PER_ALPHA, j] if l1_ratio > 0 else RIDGE_AS_RATIO * table[L2_PER_ALPHA, j]
         if weight > 0 and table[LOWER, j] < table[UPPER, j]:
             most = table[NORM, j] * root(work.notes[0].target_squares)
@@ -87,9 +88,9 @@ def record_model(design: Any, work: Work, intercept: bool, models: Array, row: i
 def _lead_in(design: Any, work: Work, l1_ratio: float, options: Options, models: Array, row: int) -> None:
     """Come down to a far weaker penalty in rough steps. In one, many more features would enter than could stay."""
     notes, alpha = work.notes[0], models[row, ALPHA]
-    if row == 0:
-        refresh_state(design, work)
-    above = models[row - 1, ALPHA] if row else _largest_useful_alpha(design, work, l1_ratio)
+    if row == 0 and not is_far_off(design, work):
+        return
+    above = models[row - 1, ALPHA] if row else _largest_useful_alpha(design, work, l1_ratio, alpha)
     step = smaller(above / _LEAD_IN_STEP**3, smaller(1e10 * alpha, HUGE))
     if not step > 2 * alpha:
         return
@@ -118,7 +119,11 @@ def _solve_rows(
             notes.drift = np.inf
             if row >= first:
                 start_model(design, work, options.aim, models, row, warm)
-            if row >= larger(first, warm) and notes.features >= _LEAD_IN_FEATURES and l1_ratio > 0:
+            if (
+                (row == first == 0 or row >= larger(first, warm))
+                and notes.features >= _LEAD_IN_FEATURES
+                and l1_ratio > 0
+            ):
                 _lead_in(design, work, l1_ratio, options, models, row)
         aim, resumed = options.aim * (row >= first), False
         objective, gap, notes.iterations, status = solve(design, work, options, aim, notes.iterations, row >= warm)
@@ -130,7 +135,7 @@ def _solve_rows(
             work.control[MODELS_FITTED] += 1
             worst = larger(worst, status)
         elif relative:
-            top = _largest_useful_alpha(design, work, l1_ratio)
+            top = _largest_useful_alpha(design, work, l1_ratio, 0.0)
             for later in range(first, len(models)):
                 models[later, ALPHA] *= top
     return worst

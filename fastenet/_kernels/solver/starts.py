@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from ..access import item, load, load_up_to, store
-from ..compiler import inline
+from ..compiler import inline, kernel
 from ..moments import HEADER, WEIGHT
 from ..simd import LANES, clip, if_greater, larger, smaller
 from ..vectors import Array, copy_row, list_nonzero
-from .designs import combine
+from .designs import column_dot, combine, residual_squares, sizes, soon
 from .models import ALPHA, OBJECTIVE
-from .workspace import ACTIVE, COEF, LOWER, REACH, SPARE, STATE, UPPER, Work
+from .solve import refresh_state
+from .workspace import ACTIVE, COEF, L1, L2, LOWER, REACH, SPARE, STATE, UPPER, Work
 
 _LONGEST_STRIDE = 4
 _DRIFT_ALLOWED = 0.01  # of the gap that is allowed
@@ -67,3 +68,34 @@ def start_model(design: Any, work: Work, aim: float, models: Array, row: int, wa
         table[SPARE, i] = item(table, (REACH, item(work.lists, (ACTIVE, i))))
     combine(design, work, ACTIVE, count, SPARE, STATE)
     notes.drift = drift
+
+
+@inline
+def _count_unsupported(design: Any, work: Work, support: int) -> int:
+    """Of the features in lists[ACTIVE], those whose correlation is far from the slope of their penalty."""
+    table, count = work.table, 0
+    for i in range(support):
+        j = item(work.lists, (ACTIVE, i))
+        pull = abs(column_dot(design, j, soon(work, ACTIVE, i, support), work.states, STATE))
+        l1 = item(table, (L1, j))
+        count += 2 * pull < l1 or pull > 4 * (l1 + item(table, (L2, j)) * abs(item(table, (COEF, j))))
+    return count
+
+
+@kernel
+def is_far_off(design: Any, work: Work) -> bool:
+    """Whether a first start leaves out most features, or fits worse than none. The state is then current.
+
+    A start with more spare features than there are rows is dropped: shedding them is slower than a fresh start.
+    """
+    table, notes, rows = work.table, work.notes[0], sizes(design).state
+    if notes.drift == np.inf:
+        refresh_state(design, work)
+        notes.drift = 0.0
+    support = list_nonzero(table, COEF, notes.features, work.lists[ACTIVE])
+    if support > rows and _count_unsupported(design, work, support) > rows:
+        for j in range(0, notes.features, LANES):
+            store(table, (COEF, j), clip(0.0, load(table, (LOWER, j)), load(table, (UPPER, j))))
+        refresh_state(design, work)
+        return True
+    return 2 * support < notes.features or residual_squares(design, work) > notes.target_squares
