@@ -26,23 +26,23 @@ class Task:
     """A call for the pool. If it is a `part` of some work, its caller does another part, and more may follow."""
 
     def __init__(self, function: Callable[[], Any], is_part: bool = False) -> None:
-        self.function, self.is_part = function, is_part
+        self.is_part = is_part
         self.result: Any = None
         self.error: BaseException | None = None
         self.ended = np.zeros(1, np.int64)  # for a caller that spins
-        self._unclaimed, self.running = [True], threading.Lock()
+        self._unclaimed, self.running = [function], threading.Lock()
         self.running.acquire()
 
-    def claim(self) -> bool:
-        """True for the first thread to ask, which must run the call unless it is the caller, giving it up."""
+    def claim(self) -> Callable[[], Any] | None:
+        """The call, for the first thread to ask. One that its caller takes back holds no data while still queued."""
         try:
             return self._unclaimed.pop()
         except IndexError:
-            return False
+            return None
 
-    def run(self) -> None:
+    def run(self, function: Callable[[], Any]) -> None:
         try:
-            self.result = self.function()
+            self.result = function()
         except BaseException as error:
             self.error = error
 
@@ -98,13 +98,13 @@ class _Pool:
             except IndexError:
                 self.wakings.get()
                 continue
-            if task.claim():
+            if function := task.claim():
                 self.running.add(task)
-                task.run()
+                task.run(function)
                 self.running.discard(task)
             ended, lingers = task.ended, task.is_part
             task.running.release()
-            del task  # and with it the caller's data
+            del task, function  # and with them the caller's data
             if lingers:
                 self._linger(ended)
 
