@@ -76,6 +76,22 @@ def test_ridge_has_its_closed_form(shape):
     assert path.alphas[0] == pytest.approx(1000 * np.abs(centred.T @ y).max() / len(y))
 
 
+@pytest.mark.parametrize("alphas", [[0.7], [5.0, 0.01]])
+@pytest.mark.parametrize("targets", [1, 3])
+@pytest.mark.parametrize("order", "CF")
+def test_wide_ridge_with_weights_and_factors_has_its_closed_form(order, targets, alphas):
+    rng = np.random.default_rng(0)
+    X, Y = np.asarray(5 + rng.normal(size=(131, 2500)), order=order), rng.normal(size=(131, targets))
+    weights, factors = rng.integers(0, 4, 131), rng.choice([0.5, 2, np.inf], 2500)
+    path = fit_path(X, Y, alphas, 0.0, sample_weight=weights, penalty_factor=factors, tol=1e-12)
+    A, B = (np.repeat(values, weights, axis=0) for values in (X, Y))
+    A, B = A - A.mean(axis=0), B - B.mean(axis=0)
+    for a, alpha in enumerate(alphas):
+        expected = (A / factors).T @ np.linalg.solve(A / factors @ A.T + len(A) * alpha * np.eye(len(A)), B)
+        assert_allclose(path.coef[:, a], expected.T, atol=1e-6 * np.linalg.norm(expected))
+    assert np.all(path.n_iter == 1)
+
+
 @pytest.mark.parametrize("tol", [0.3, 1e-2, 1e-4])
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
 def test_a_loose_gap_is_still_a_bound(route, tol, l1_ratio):

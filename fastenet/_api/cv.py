@@ -83,7 +83,7 @@ def fit_cv(
         route, seconds = MOMENTS, grid.size * len(ratios) * len(pieces) * gram_solve_seconds(np.inf, problem.features)
     else:
         folds = read_folds(cv, groups, X, y, problem.rows)
-        route, seconds = choose_route(problem, problem.rows, grid.shape[1] * len(ratios), folds.count)
+        route, seconds = choose_route(problem, problem.rows, grid.shape[1] * len(ratios), folds.count, not any(ratios))
 
     def fold_source(job: Job) -> RowFolds | MomentFolds:
         if pieces:

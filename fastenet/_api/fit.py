@@ -59,7 +59,7 @@ def _solve(
     if isinstance(problem, Moments):
         route, seconds = MOMENTS, grid.size * gram_solve_seconds(problem.features, problem.features)
     else:
-        route, seconds = choose_route(problem, problem.rows, grid.shape[1])
+        route, seconds = choose_route(problem, problem.rows, grid.shape[1], is_ridge=l1_ratio == 0)
 
     def solve_in_general() -> tuple[Models, Array, str]:
         solver: Solver

@@ -26,6 +26,7 @@ SPARSE_RATE = 1e9
 _ROUND = 2e-4  # seconds of Python for each round of a working set
 _SOLVE = 1e-6  # seconds of set-up for each model
 _FEW_COLUMNS = 600
+_SMALL_RIDGE = 4e4  # values of X
 _FEATURE = 20  # a feature's share of the solver's bookkeeping, in values of X
 
 
@@ -105,10 +106,14 @@ def route_costs(
     return costs
 
 
-def choose_route(data: Any, rows: int, alphas: int, folds: int = 0) -> tuple[str, float]:
+def choose_route(data: Any, rows: int, alphas: int, folds: int = 0, is_ridge: bool = False) -> tuple[str, float]:
     nonzeros = None if data.is_dense else data.X.nnz * rows // data.rows
     costs = route_costs(rows, data.features, alphas, data.targets, nonzeros, folds)
     route = min(costs, key=costs.__getitem__)
+    # That route solves wide ridge as an n x n system. Folds side by side would compete for LAPACK's threads.
+    is_wide = data.features > (10 if folds else 2) * rows and rows * data.features * min(alphas, 8) > _SMALL_RIDGE
+    if is_ridge and is_wide and WORKING_SET in costs and data.is_dense:
+        route = WORKING_SET
     # With many columns, the time depends too much on the data for the call ever to count as a short one.
     is_open_ended = route == WORKING_SET or data.features > _FEW_COLUMNS
     return route, max(costs[route], WORTH_WATCHING) if is_open_ended else costs[route]

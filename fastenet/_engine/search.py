@@ -45,11 +45,7 @@ class Search:
         self.movable = lower < upper
         self.movable_count = np.count_nonzero(self.movable)
         self.wide_ridge = None  # its l2, if it is one
-        if (
-            l1_ratio == 0
-            and survey.data.is_dense
-            and self.movable_count > max(self.set.usual_size, 2 * len(survey.rows))
-        ):
+        if l1_ratio == 0 and survey.data.is_dense and self.movable_count > 2 * len(survey.rows):
             is_plain = np.where(self.movable, (l2 > 0) & np.isinf(lower) & np.isinf(upper), lower == 0)
             if is_plain.all():  # then a set is needed only for the top of its grid
                 self.wide_ridge, l1[:] = l2.copy(), l2

@@ -1,5 +1,6 @@
 """What a working set needs to know of all the columns: their means and spreads, and their products with r."""
 
+import threading
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -102,6 +103,8 @@ class Survey:
         # X'y for the first target comes free.
         self.first_products = products.copy() if intercept else products + self.weight * summary[p, MEAN] * means
         self.shifts = means if intercept else np.zeros(p)
+        self.lock = threading.Lock()
+        self.spectrum: tuple[Array, ...] = ()  # of a wide ridge's system, which its targets share
 
     @cached_property
     def places(self) -> Array:

@@ -5,79 +5,143 @@ The duality gap at that r is |y - X w - r|^2 / 2.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
+from .._kernels.blocks import BLOCK_ROWS
+from .._kernels.dual import add_fitted, divide, factorise
 from .._kernels.gather import gather_dense
 from .._kernels.moments import MEAN
+from .._kernels.set_products import add_outer_products
 from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import ROUNDING
 from .._kernels.solver.solve import CONVERGED
-from .._kernels.vectors import Array, padded_size
-from .._runtime.job import Job
+from .._kernels.solver.workspace import SPARE, TABLE_ROWS
+from .._kernels.vectors import LINE, Array, padded_size
+from .._runtime.job import WORTH_A_THREAD, Job
+from .codes import blank_gram
 from .models import Models, blank_models
-from .routes import SMALL_WORKSPACE
+from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE
+from .sample import aligned_array
 from .survey import Survey
 
 _REFINEMENTS = 8
 _SAFELY_DEFINITE = 1e-12
 
 
-def _blocks(survey: Survey, features: Array, l2: Array, job: Job) -> Iterator[tuple[Array, Array]]:
-    """Some features at a time, and their columns over root l2, as rows."""
-    step = max(64, SMALL_WORKSPACE // 32 // len(survey.rows))
-    matrix = np.empty((step, padded_size(len(survey.rows))))
-    for first in range(0, len(features), step):
-        job.check()
-        some = features[first : first + step]
-        X, slots = survey.columns, np.arange(len(some))
-        gather_dense(X, survey.rows, survey.roots, some, survey.shifts[some], matrix, slots)
-        matrix[: len(some)] /= np.sqrt(l2[some, None])
-        yield some, matrix[: len(some), : len(survey.rows)]
+class _Scaled:
+    """Z: the columns of some features, over the roots of their l2. So K = ZZ'."""
+
+    def __init__(self, survey: Survey, features: Array, l2: Array, job: Job) -> None:
+        self.survey, self.features, self.scales, self.job = survey, features, l2[features] ** -0.5, job
+        self.rows = len(survey.rows)
+        self._width = padded_size(self.rows + LINE) | LINE
+
+    def _blocks(self, start: int, stop: int, step: int = BLOCK_ROWS) -> Iterator[tuple[slice, Array]]:
+        """A few columns at a time, as padded rows."""
+        survey, matrix = self.survey, aligned_array((step, self._width), np.empty)
+        for first in range(start, stop, step):
+            self.job.check()
+            part = slice(first, min(first + step, stop))
+            some = self.features[part]
+            block, slots = matrix[: len(some)], np.arange(len(some))
+            gather_dense(survey.columns, survey.rows, survey.roots, some, survey.shifts[some], block, slots)
+            block *= self.scales[part, None]
+            yield part, block
+
+    def system(self) -> Array:
+        """The lower triangle of K, padded."""
+        survey, n, count = self.survey, self.rows, len(self.features)
+
+        def add_span(span: tuple[int, int]) -> Array:
+            products = blank_gram(n)
+            for _, block in self._blocks(*span):
+                add_outer_products(block, len(block), 0, n, products)
+            return products
+
+        affordable = max(2, count / (16 * n))  # threads, each with a K of its own
+        seconds = min(count * n * (n / PRODUCT_RATE + 1 / SPARSE_RATE), affordable * WORTH_A_THREAD)
+        K, *others = self.job.map(add_span, self.job.ranges(count, seconds))
+        for products in others:
+            K += products
+        if survey.intercept:  # no residual has a mean, and rounding must not grow in that direction
+            constant = aligned_array((1, self._width))
+            constant[0, :n] = np.sqrt(np.trace(K) / n / survey.weight) * survey.roots
+            add_outer_products(constant, 1, 0, n, K)
+        return K
+
+    def fit(self, multipliers: Array, coef: Array) -> Array:
+        """Set coef = multipliers Z, and return coef Z'. Each has a row for each alpha."""
+        n, count = self.rows, len(self.features)
+        if len(multipliers) > 1:
+            fitted = np.zeros(multipliers.shape)
+            for part, block in self._blocks(0, count, max(BLOCK_ROWS, SMALL_WORKSPACE // 32 // n)):
+                coef[:, part] = own = multipliers @ block[:, :n].T
+                fitted += own @ block[:, :n]
+            return fitted
+
+        def fit_span(span: tuple[int, int]) -> Array:
+            padded, fitted = aligned_array((2, self._width))
+            padded[:n] = multipliers[0]
+            for part, block in self._blocks(*span):
+                add_fitted(block, padded, coef[0, part], fitted)
+            return fitted[None, :n]
+
+        return reduce(np.add, self.job.map(fit_span, self.job.ranges(count, count * n / SPARSE_RATE)))
 
 
-def _solver_for(K: Array, alphas: Array) -> Callable[[Array], Array]:
-    """It divides each column of a matrix by K plus its own alpha. It takes K over."""
-    if len(alphas) == 1 and alphas[0] > _SAFELY_DEFINITE * np.trace(K):
-        K[np.diag_indices(len(K))] += alphas[0]
-        return lambda right: np.linalg.solve(K, right)
-    eigenvalues, vectors = np.linalg.eigh(K)
-    shrinkage = 1 / (np.maximum(eigenvalues, 0)[:, None] + alphas)
-    return lambda right: vectors @ (shrinkage * (vectors.T @ right))
+def _by_factor(K: Array, n: int, alpha: float, job: Job) -> Callable[[Array], Array] | None:
+    table = aligned_array((TABLE_ROWS, K.shape[1]))
+
+    def solve(right: Array) -> Array:
+        table[SPARE, :n] = right[0]
+        divide(K, n, table)
+        return table[SPARE, None, :n]
+
+    return solve if factorise(K, n, alpha, table, job.control) else None
+
+
+def _solver_for(Z: _Scaled, alphas: Array) -> Callable[[Array], Array] | None:
+    """It divides each row of a matrix by K plus its own alpha."""
+    survey, n, key = Z.survey, Z.rows, np.array([Z.features, Z.scales])
+    with survey.lock:
+        if not (survey.spectrum and np.array_equal(survey.spectrum[0], key)):
+            K = Z.system()
+            if survey.data.targets == len(alphas) == 1 and alphas[0] > _SAFELY_DEFINITE * np.trace(K):
+                return _by_factor(K, n, float(alphas[0]), Z.job)
+            survey.spectrum = key, *np.linalg.eigh(K[:n, :n])
+        _, eigenvalues, vectors = survey.spectrum
+    shrinkage = 1 / (np.maximum(eigenvalues, 0) + alphas[:, None])
+    return lambda right: (shrinkage * (right @ vectors)) @ vectors.T
 
 
 def solve_wide_ridge(
     survey: Survey, target: int, features: Array, l2: Array, alphas: Array, tol: float, job: Job
 ) -> Models | None:
     """The path over `features`, with all others at 0. None if rounding keeps it from reaching `tol`."""
-    p, y = survey.data.features, survey.target(target)
-    rows = blank_models(alphas.shape, p, alphas)
-    K: Any = sum(block.T @ block for _, block in _blocks(survey, features, l2, job))
-    if survey.intercept:  # no residual has a mean, and rounding must not grow in that direction
-        K = K + np.trace(K) / len(y) / survey.weight * np.outer(survey.roots, survey.roots)
-    solve, floor = _solver_for(K, alphas), ROUNDING * (y @ y)
-    rows[:, :p] = 0.0
-    misses = np.repeat(y[:, None], len(alphas), axis=1)
-    multipliers = np.zeros(misses.shape)  # r / alpha
+    p, y, Z = survey.data.features, survey.target(target), _Scaled(survey, features, l2, job)
+    if not (solve := _solver_for(Z, alphas)):
+        return None
+    floor, misses = ROUNDING * np.square(y).sum(), np.tile(y, (len(alphas), 1))
+    multipliers, coef = np.zeros(misses.shape), np.empty((len(alphas), len(features)))  # r / alpha, and w on Z
     for _ in range(_REFINEMENTS):
         multipliers += solve(misses)
-        residuals, penalties = np.repeat(y[:, None], len(alphas), axis=1), np.zeros(len(alphas))
-        for some, block in _blocks(survey, features, l2, job):
-            scaled = block @ multipliers
-            residuals -= block.T @ scaled
-            penalties += alphas * (scaled**2).sum(axis=0)
-            rows[:, some] = scaled.T / np.sqrt(l2[some])
-        misses = residuals - alphas * multipliers
-        objectives, gaps = ((residuals**2).sum(axis=0) + penalties) / 2, (misses**2).sum(axis=0) / 2
+        residuals = y - Z.fit(multipliers, coef)
+        misses = residuals - alphas[:, None] * multipliers
+        objectives = ((residuals**2).sum(axis=1) + alphas * np.einsum("aj,aj->a", coef, coef)) / 2
+        gaps = (misses**2).sum(axis=1) / 2
         if np.all(gaps <= np.maximum(tol * objectives - floor, floor)):
             break
     else:
         return None
-    rows[:, INTERCEPT] = survey.intercept * survey.summary[p + target, MEAN] - rows[:, :p] @ survey.shifts
-    rows[:, OBJECTIVE], rows[:, GAP] = (
-        objectives / survey.weight,
-        (gaps + floor) / np.maximum(objectives, gaps + floor + 1e-300),
-    )
+    coef *= Z.scales
+    rows = blank_models(alphas.shape, p, alphas)
+    rows[:, :p] = 0.0
+    rows[:, features if len(features) < p else slice(p)] = coef
+    offsets = np.einsum("aj,j->a", coef, survey.shifts[features])
+    rows[:, INTERCEPT] = survey.intercept * survey.summary[p + target, MEAN] - offsets
+    rows[:, OBJECTIVE] = objectives / survey.weight
+    rows[:, GAP] = (gaps + floor) / np.maximum(objectives, gaps + floor + 1e-300)
     rows[:, ITERATIONS], rows[:, STATUS] = 1, CONVERGED
     return Models.from_rows(rows)

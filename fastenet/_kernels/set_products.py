@@ -34,6 +34,16 @@ def stage_slots(matrix: Array, slots: Array, first: int, rows: int, band: Array,
 
 
 @entry
+def add_outer_products(block: Array, rows: int, old: int, count: int, products: Array) -> None:
+    """products[a - old, b] += block[:rows, a] . block[:rows, b], for old <= a < count and b <= a."""
+    chosen = low_bits(rows), low_bits(rows - WORD)
+    for panel in range(0, count, PANEL):
+        for a in range(old, count, LINE):
+            last = smaller(smaller(a + LINE, count), panel + PANEL)
+            add_products(block, 0, chosen, 1.0, products, a, count - a, panel, last, a - old)
+
+
+@entry
 def add_cross_products(
     matrix: Array, slots: Array, old: int, start: int, stop: int, products: Array, control: Array
 ) -> None:
@@ -45,11 +55,7 @@ def add_cross_products(
         if stopped(control):
             break
         stage_slots(matrix, slots, first, rows, band, block)
-        chosen = low_bits(rows), low_bits(rows - WORD)
-        for panel in range(0, count, PANEL):
-            for a in range(old, count, LINE):
-                last = smaller(smaller(a + LINE, count), panel + PANEL)
-                add_products(block, 0, chosen, 1.0, products, a, count - a, panel, last, a - old)
+        add_outer_products(block, rows, old, count, products)
 
 
 @inline
