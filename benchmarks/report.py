@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
 
+from threadpoolctl import threadpool_info
+
 from benchmarks.calibration import LOCAL
 from benchmarks.peers import OURS
 from benchmarks.workloads import WORKLOADS
@@ -96,6 +98,8 @@ def table(rows: list[Row]) -> str:
     if main := [row for row in exact if not row.name.startswith("shape")]:
         notes.insert(0, f"Geometric mean over the {len(main)} `fit`, `path`, `cv` and `many` rows: {_means(main)}.")
         notes.insert(1, f"With the {len(exact) - len(main)} `shape` rows too: {_means(exact)}.")
+    if kernels := {library["architecture"] for library in threadpool_info() if "architecture" in library}:
+        notes.append(f"BLAS kernels: {', '.join(sorted(kernels))}.")
     for reason in ("absent", "failed", "timed out", "inaccurate"):
         if names := {key for row in rows for key, value in row.values.items() if value == reason}:
             where = "" if reason == "absent" else " on some workloads"
