@@ -14,13 +14,13 @@ from .._kernels.rounding import round_blocks
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .routes import CODE_RATE, READ_RATE
-from .sample import aligned_array, spans_with_moments
+from .sample import aligned_array, odd_width, spans_with_moments
 
 _NO_MATRIX = np.empty((0, 0))
 
 
 def blank_gram(features: int, allocate: Any = np.zeros) -> Array:
-    return aligned_array((padded_size(features) + LINE, padded_size(features + 3 * LINE) | LINE), allocate)
+    return aligned_array((padded_size(features) + LINE, odd_width(features + 3 * LINE)), allocate)
 
 
 def _split_blocks(blocks: int, room: int) -> list[Array]:

@@ -44,8 +44,13 @@ def aligned_array(shape: tuple[int, ...], allocate: Callable[[int], Array] = np.
     return memory[first : first + size].reshape(shape)
 
 
+def odd_width(count: int) -> int:
+    """What `odd_lines` gives in a kernel: a row length whose rows do not compete for the same cache sets."""
+    return padded_size(count) | LINE
+
+
 def blank_moments(features: int, targets: int, count: int) -> Array:
-    rows, columns = padded_size(features + targets), padded_size(features + LINE) | LINE
+    rows, columns = padded_size(features + targets), odd_width(features + LINE)
     stack = aligned_array((count, rows, columns))
     stack[:, FEATURES, HEADER], stack[:, TARGETS, HEADER] = features, targets
     return stack

@@ -18,12 +18,12 @@ from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STAT
 from .._kernels.solver.penalty import ROUNDING
 from .._kernels.solver.solve import CONVERGED
 from .._kernels.solver.workspace import SPARE, TABLE_ROWS
-from .._kernels.vectors import LINE, Array, padded_size
+from .._kernels.vectors import LINE, Array
 from .._runtime.job import WORTH_A_THREAD, Job
 from .codes import blank_gram
 from .models import Models, blank_models
 from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE
-from .sample import aligned_array
+from .sample import aligned_array, odd_width
 from .survey import Survey
 
 _REFINEMENTS = 8
@@ -36,7 +36,7 @@ class _Scaled:
     def __init__(self, survey: Survey, features: Array, l2: Array, job: Job) -> None:
         self.survey, self.features, self.scales, self.job = survey, features, l2[features] ** -0.5, job
         self.rows = len(survey.rows)
-        self._width = padded_size(self.rows + LINE) | LINE
+        self._width = odd_width(self.rows + LINE)
 
     def _blocks(self, start: int, stop: int, step: int = BLOCK_ROWS) -> Iterator[tuple[slice, Array]]:
         """A few columns at a time, as padded rows."""
