@@ -10,6 +10,7 @@ from .moments import MEAN
 from .simd import LANES, any_lane, first_lanes, lane_sum, root, smaller, splat
 from .storage import AHEAD, PLAIN_DOUBLE, PLAIN_SINGLE, STAGED, Dense, fetch, stage_block, stage_rows
 from .tiles import WORD, low_bits
+from .triangle import room_to_pack
 from .vectors import LINE, Array, clear_row, odd_lines, padded, zeros
 
 BLOCK_ROWS = 2 * WORD
@@ -24,6 +25,7 @@ class Block(NamedTuple):
     weights: Array  # and their roots
     band: Array  # scratch for a few columns
     filled: Array  # for each LINE columns, two words with a bit for each row that is not all 0 there
+    packed: Array
 
 
 @allocator
@@ -34,6 +36,7 @@ def new_block(variables: int) -> Block:
         zeros(2, BLOCK_ROWS),
         zeros(LANES, BLOCK_ROWS),
         np.empty((variables // LINE + 2, 2), np.int64),
+        room_to_pack(variables),
     )
 
 

@@ -8,12 +8,12 @@ from .access import item, load, prefetch, store
 from .blocks import BLOCK_ROWS
 from .compiler import entry, inline, kernel
 from .control import stopped
-from .products import PANEL
 from .quads import QUAD, add_quad_products, quad_totals
 from .set_products import stage_slots
 from .simd import LANES, lane_sums, larger, root, rounded, smaller, splat
 from .streams import ask
 from .tiles import PAIR_ROWS, tile_stepper, zero_tile
+from .triangle import PANEL
 from .vectors import LINE, Array, add_listed_rows, aligned, clear_row, dot, odd_lines, padded, zeros
 
 BLOCK_QUADS = BLOCK_ROWS // QUAD

@@ -6,7 +6,7 @@ timestamp, and it turns most of an indicator into zeros, however it was scaled. 
 
 from typing import Any
 
-from .access import item, load, store
+from .access import load, place_of, store
 from .blocks import (
     BLOCK_ROWS,
     SHIFTS,
@@ -23,37 +23,15 @@ from .control import ROWS_READ, stopped
 from .moments import HEADER, SQUARES, WEIGHT, set_mean
 from .simd import LANES, any_lane, clip, if_greater, larger, smaller
 from .storage import Dense, memory_of_rows
-from .tiles import add_products, add_products_and_prefetch, low_bits
+from .tiles import add_products, low_bits
+from .triangle import add_triangle
 from .vectors import LINE, Array, add_row, clear_row
 
 # Centring after multiplying is safe while (mean - shift)^2 is at most this many variances.
 FAR_OFF = 9.0
-PANEL = 384  # columns of a block that stay in L2
+_PREFETCHED_COLUMNS = 384  # up to which the next block is asked for
 _MARKED_COLUMNS = 32  # from which looking for zeros can pay
 _ATTEMPTS = 4
-
-
-@inline
-def multiply_block(
-    block: Block, features: int, variables: int, cross: Array, shard: int, shards: int, address: int, step: int
-) -> int:
-    """Add the block's products to one shard's rows of the lower triangle of `cross`.
-
-    It prefetches as `add_products_and_prefetch` does, and returns the address reached.
-    """
-    filled = block.filled
-    for panel in range(0, features, PANEL):
-        for a in range(shard * LINE, variables, shards * LINE):
-            stop = smaller(smaller(a + LINE, features), panel + PANEL)
-            for b in range(panel, stop, 2 * LINE):
-                low = item(filled, (a // LINE, 0)) & (item(filled, (b // LINE, 0)) | item(filled, (b // LINE + 1, 0)))
-                high = item(filled, (a // LINE, 1)) & (item(filled, (b // LINE, 1)) | item(filled, (b // LINE + 1, 1)))
-                if low | high:
-                    last = smaller(b + 2 * LINE, stop)
-                    address = add_products_and_prefetch(
-                        block.values, 0, (low, high), 1.0, cross, a, variables - a, b, last, a, address, step
-                    )
-    return address
 
 
 @inline
@@ -122,7 +100,8 @@ def summarize_rows(
         return
     read_unshifted(X, Y, block, spaced)
     take_medians(values, spaced, variables, values[SHIFTS])
-    bands = range(shard * LINE, variables if shards else 0, larger(shards, 1) * LINE)
+    own = shard * LINE, variables if shards else 0, larger(shards, 1) * LINE
+    bands = range(*own)
     steps = BLOCK_ROWS * (variables // LINE + 2) ** 2 // 4  # rows of tiles
     for attempt in range(_ATTEMPTS):
         if attempt:  # the mean is known by now
@@ -140,18 +119,23 @@ def summarize_rows(
             count, position = name_rows(block, order, weights, position, stop)
             control[ROWS_READ] += count * (shard == attempt == 0)
             weight += read_block(X, Y, block, count, marking)
+            has_gaps = marking and _has_gaps(block, X.columns, count)
             if shards:
                 # Spread the next block's prefetches over as many steps as the last block took.
-                is_run = X.columns <= PANEL and 0 < block.ids[count + LINE] - block.ids[0] < 2 * BLOCK_ROWS
+                is_run = (
+                    X.columns <= _PREFETCHED_COLUMNS and 0 < block.ids[count + LINE] - block.ids[0] < 2 * BLOCK_ROWS
+                )
                 address, size = memory_of_rows(X, block.ids[count + LINE], BLOCK_ROWS * is_run)
                 step = smaller(size // steps + (size > 0), 8 * LINE)
-                reached = multiply_block(block, X.columns, variables, cross, shard, shards, address, step)
+                packing = block.packed, count * (len(block.packed) > 0 and not has_gaps)
+                reached = add_triangle(values, block.filled, own, X.columns, *packing, cross, 0, address, step)
                 steps = (reached - address) // step + 1 if step else steps
-            marking = marking and (position < start + 4 * BLOCK_ROWS or _has_gaps(block, X.columns, count))
+            marking = has_gaps or (marking and position < start + 4 * BLOCK_ROWS)
         if _centre_sums(block, variables, weight):
             break
     for a in bands:
-        add_products(values, TOTALS, (1, 0), -weight, cross, a, variables - a, 0, smaller(a + LINE, X.columns), a)
+        part = (a, 0), (variables - a, smaller(a + LINE, X.columns))
+        add_products(values, (TOTALS, a), (TOTALS, 0), (1, 0), -weight, cross, *part, place_of(values, 0), 0)
     summary[WEIGHT, HEADER] = weight
     for a in range(variables):
         set_mean(summary, a, values[SHIFTS, a], values[TOTALS, a])

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .access import item, load, prefetch, store, transpose
+from .access import item, load, place_of, prefetch, store, transpose
 from .blocks import BLOCK_ROWS
 from .compiler import entry, inline
 from .control import stopped
-from .products import PANEL
 from .simd import LANES, larger, smaller, splat
 from .solver.designs import SparseColumns, first_entry_from
-from .tiles import WORD, add_products, low_bits, tile_stepper, zero_tile
+from .tiles import WORD, low_bits, tile_stepper, zero_tile
+from .triangle import add_triangle, room_to_pack
 from .vectors import LINE, Array, add_row, aligned, odd_lines, padded, zeros
 
 _REGISTERS = 4
@@ -36,11 +36,11 @@ def stage_slots(matrix: Array, slots: Array, first: int, rows: int, band: Array,
 @entry
 def add_outer_products(block: Array, rows: int, old: int, count: int, products: Array) -> None:
     """products[a - old, b] += block[:rows, a] . block[:rows, b], for old <= a < count and b <= a."""
-    chosen = low_bits(rows), low_bits(rows - WORD)
-    for panel in range(0, count, PANEL):
-        for a in range(old, count, LINE):
-            last = smaller(smaller(a + LINE, count), panel + PANEL)
-            add_products(block, 0, chosen, 1.0, products, a, count - a, panel, last, a - old)
+    filled, packed = np.empty((count // LINE + 2, 2), np.int64), room_to_pack(count - old)
+    for band in range(len(filled)):
+        filled[band, 0], filled[band, 1] = low_bits(rows), low_bits(rows - WORD)
+    packing = packed, rows * (len(packed) > 0)
+    add_triangle(block, filled, (old, count, LINE), count, *packing, products, old, place_of(block, 0), 0)
 
 
 @entry

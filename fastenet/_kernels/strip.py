@@ -11,12 +11,14 @@ from .compiler import entry, inline, kernel
 from .control import ROWS_READ, stopped
 from .simd import LANES, lane_sum, smaller, splat
 from .storage import Dense, element
-from .tiles import across, add_tile, tile_step, zero_tile
+from .tiles import across, add_tile, half_of, pair_step, zero_pair
 from .vectors import LINE, Array, odd_lines, padded, zeros
 
 TOTALS, TOTAL_SQUARES = -2, -1  # rows of the sums
 _C_ROWS, _F_ROWS = 64, 384  # that are multiplied together
 _PANEL = 32  # columns of an F-ordered X that are multiplied together
+# Variables of a pair of tiles that the registers can hold, and of the last pair, which also sums powers.
+_ROWS, _LAST_ROWS = (LINE, LINE) if LANES == LINE else (6, 2)
 
 
 @inline
@@ -37,18 +39,16 @@ def _add_to(sums: Array, a: int, j: int, tile: Any, powers: Any, form: Any) -> N
 
 
 @inline
-def _step(tile: Any, powers: Any, x: Any, left: Array, t: int, a: int, form: Any) -> Any:
-    weighted = x * across(left, t, left.shape[1] - 1 if form[0] else len(left) - 1, form[0])
-    return tile_step(tile, left, t, a, x, form[1], form[0]), (powers[0] + weighted, powers[1] + weighted * x)
+def _add_powers(powers: Any, x: Any, weight: Any) -> Any:
+    return powers[0] + x * weight, powers[1] + x * weight * x
 
 
 @inline
 def _add_tiles(run: Any, shifts: Array, left: Array, sums: Array, a: int, j: int, ahead: Any, form: Any) -> None:
     """`form` is constant: whether X is by rows, a tile's rows, whether there are two, and whether to sum powers."""
-    (flat, X, first, count), (address, gap, step), (by_rows, _, paired, _) = run, ahead, form
-    tile = next_tile = zero_tile()
+    (flat, X, first, count), (address, gap, step), (by_rows, rows, paired, _) = run, ahead, form
+    pair, width = zero_pair(), LANES if by_rows else 1
     powers = next_powers = splat(0.0), splat(0.0)
-    width = LANES if by_rows else 1
     shift = load(shifts, j) if by_rows else splat(shifts[j])
     next_shift = load(shifts, j + width) if by_rows else splat(shifts[j + width])
     for t in range(0, count, LANES // width):
@@ -57,41 +57,44 @@ def _add_tiles(run: Any, shifts: Array, left: Array, sums: Array, a: int, j: int
             prefetch_at(address + t * step + gap)
         place = (first + t) * X.row_step + j if by_rows else first + t + j * X.column_step
         there = count - t if not by_rows else LANES if paired else X.columns - j
-        tile, powers = _step(tile, powers, load_up_to(flat, place, there) - shift, left, t, a, form)
-        if paired:
-            x = load_up_to(flat, place + (LANES if by_rows else X.column_step), there) - next_shift
-            next_tile, next_powers = _step(next_tile, next_powers, x, left, t, a, form)
-    _add_to(sums, a, j, tile, powers, form)
+        x = load_up_to(flat, place, there) - shift
+        next_x = load_up_to(flat, place + (LANES if by_rows else X.column_step), there) - next_shift if paired else x
+        pair = pair_step(pair, left, t, a, (x, next_x), rows, by_rows)
+        weight = across(left, t, left.shape[1] - 1 if by_rows else len(left) - 1, by_rows)
+        powers, next_powers = _add_powers(powers, x, weight), _add_powers(next_powers, next_x, weight)
+    _add_to(sums, a, j, half_of(pair, 0), powers, form)
     if paired:
-        _add_to(sums, a, j + width, next_tile, next_powers, form)
+        _add_to(sums, a, j + width, half_of(pair, 1), next_powers, form)
 
 
 @inline
 def _multiply(run: Any, shifts: Array, left: Array, sums: Array, by_rows: bool) -> None:
     """Meanwhile the next rows, or the next panel, are prefetched a little at each step."""
     (flat, X, first, count), variables, width = run, len(sums) + TOTALS, LANES if by_rows else 1
-    paired = LANES == LINE  # AVX-512 has the registers for two tiles
-    panel, stride = X.columns if by_rows else _PANEL, width + paired * width
-    calls = padded(variables) // LINE * ((X.columns - 1) // stride + 1 if by_rows else 1)
+    panel, stride = 2 * LANES if by_rows else _PANEL, 2 * width
+    bands = range(0, variables + _ROWS - _LAST_ROWS, _ROWS)
+    calls = len(bands) * ((X.columns - 1) // stride + 1 if by_rows else 1)
     step, address = (flat.itemsize * X.row_step - 1) // calls + 1, place_of(flat, (first + count) * X.row_step)
     gap = step // 2 * (step > 8 * LINE) if by_rows else flat.itemsize * X.column_step  # to a second line to ask for
     for start in range(0, X.columns, panel):
-        for a in range(0, variables, LINE):
+        for a in bands:
             for j in range(start, smaller(start + panel, X.columns), stride):
                 if not by_rows:
                     coming = j + panel if j + panel < X.columns else j + panel - X.columns
                     address = place_of(flat, coming * X.column_step + first + count * (coming < j))
-                    address += a // LINE * step * count
+                    address += a // _ROWS * step * count
                 ahead, rows = (address, gap, step), variables - a
-                if not (paired and j + stride <= X.columns):
-                    for single in range(j, smaller(j + stride, X.columns), width):
-                        _add_tiles(run, shifts, left, sums, a, single, ahead, (by_rows, LINE, False, rows <= LINE))
-                elif rows > LINE:
-                    _add_tiles(run, shifts, left, sums, a, j, ahead, (by_rows, LINE, True, False))
-                elif rows > 5:
-                    _add_tiles(run, shifts, left, sums, a, j, ahead, (by_rows, LINE, True, True))
-                else:
+                if j + stride > X.columns:
+                    for single in range(j, X.columns, width):
+                        _add_tiles(
+                            run, shifts, left, sums, a, single, ahead, (by_rows, _ROWS, False, rows <= _LAST_ROWS)
+                        )
+                elif rows > _LAST_ROWS:
+                    _add_tiles(run, shifts, left, sums, a, j, ahead, (by_rows, _ROWS, True, False))
+                elif _LAST_ROWS > 5 >= rows:
                     _add_tiles(run, shifts, left, sums, a, j, ahead, (by_rows, 5, True, True))
+                else:
+                    _add_tiles(run, shifts, left, sums, a, j, ahead, (by_rows, _LAST_ROWS, True, True))
                 address += step * count
 
 

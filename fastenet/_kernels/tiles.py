@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .access import item, load, place_of, prefetch, prefetch_to_l1, store
+from .access import item, load, prefetch, prefetch_to_l1, store
 from .compiler import Function, inline, kernel
 from .simd import LANES, larger, lowest_bit, smaller, splat
 from .vectors import LINE, Array
@@ -27,19 +27,19 @@ def across(matrix: Array, t: int, a: int, by_rows: bool) -> Any:
 def tile_stepper(add: Function) -> Function:
     """A kernel that adds `right` times each of `rows` variables from a on, by add(total, matrix, t, a, right, by_rows).
 
-    `rows` is a constant: 4, 5 or LINE.
+    `rows` is a constant: 2, 4, 5 or LINE.
     """
 
     def step(tile: Any, matrix: Array, t: int, a: int, right: Any, rows: int, by_rows: bool) -> Any:
         return (
             add(tile[0], matrix, t, a, right, by_rows),
             add(tile[1], matrix, t, a + 1, right, by_rows),
-            add(tile[2], matrix, t, a + 2, right, by_rows),
-            add(tile[3], matrix, t, a + 3, right, by_rows),
+            add(tile[2], matrix, t, a + 2, right, by_rows) if rows > 2 else tile[2],
+            add(tile[3], matrix, t, a + 3, right, by_rows) if rows > 2 else tile[3],
             add(tile[4], matrix, t, a + 4, right, by_rows) if rows > 4 else tile[4],
             add(tile[5], matrix, t, a + 5, right, by_rows) if rows > 5 else tile[5],
-            add(tile[6], matrix, t, a + 6, right, by_rows) if rows > 5 else tile[6],
-            add(tile[7], matrix, t, a + 7, right, by_rows) if rows > 5 else tile[7],
+            add(tile[6], matrix, t, a + 6, right, by_rows) if rows > 6 else tile[6],
+            add(tile[7], matrix, t, a + 7, right, by_rows) if rows > 6 else tile[7],
         )
 
     step.__qualname__ = f"{add.__name__}_tile"
@@ -51,24 +51,42 @@ def _add_doubles(total: Any, matrix: Array, t: int, a: int, right: Any, by_rows:
     return total + across(matrix, t, a, by_rows) * right
 
 
+@inline
+def _add_to_both(totals: Any, matrix: Array, t: int, a: int, right: Any, by_rows: bool) -> Any:
+    value = across(matrix, t, a, by_rows)
+    return totals[0] + value * right[0], totals[1] + value * right[1]
+
+
 tile_step = tile_stepper(_add_doubles)
+# A *pair* is two tiles side by side, stepped row by row so that few registers are spare. An unused half costs nothing.
+pair_step = tile_stepper(_add_to_both)
 
 
 @inline
-def _tiles(
-    source: Array, first: int, chosen: Any, a: int, rows: int, b: int, paired: bool, address: int, step: int
-) -> Any:
-    left = right = zero_tile()
+def zero_pair() -> Any:
+    zeros = splat(0.0), splat(0.0)
+    return zeros, zeros, zeros, zeros, zeros, zeros, zeros, zeros
+
+
+@inline
+def half_of(pair: Any, k: int) -> Any:
+    return pair[0][k], pair[1][k], pair[2][k], pair[3][k], pair[4][k], pair[5][k], pair[6][k], pair[7][k]
+
+
+@inline
+def _tiles(source: Array, left: Any, right: Any, chosen: Any, rows: int, paired: bool, address: int, step: int) -> Any:
+    pair, (first, a), (other, b) = zero_pair(), left, right
     for word in range(2):
-        bits, base = chosen[1] if word else chosen[0], first + word * WORD
+        bits = chosen[1] if word else chosen[0]
+        lefts, rights = source[first + word * WORD :], source[other + word * WORD :]
         while bits:
-            t, bits = base + lowest_bit(bits), bits & (bits - 1)
+            t, bits = lowest_bit(bits), bits & (bits - 1)
             prefetch_to_l1(address)
             address += step
-            left = tile_step(left, source, t, a, load(source, (t, b)), rows, True)
-            if paired:
-                right = tile_step(right, source, t, a, load(source, (t, b + LANES)), rows, True)
-    return left, right, address
+            pair = pair_step(
+                pair, lefts, t, a, (load(rights, (t, b)), load(rights, (t, b + paired * LANES))), rows, True
+            )
+    return half_of(pair, 0), half_of(pair, 1) if paired else zero_tile(), address
 
 
 @inline
@@ -85,39 +103,33 @@ def low_bits(count: int) -> int:
 
 
 @kernel
-def add_products_and_prefetch(
-    source: Array, first: int, chosen: Any, scale: float, target: Array, a: int, rows: int, b: int, stop: int,
-    to: int, address: int, step: int,
+def add_products(
+    source: Array, left: Any, right: Any, chosen: Any, scale: float, target: Array, corner: Any, shape: Any,
+    address: int, step: int,
 ) -> int:  # fmt: skip
-    """target[to : to + rows, b:stop] += scale * S[:, a : a + rows]' S[:, b:stop], for some rows S of `source`.
+    """Add scale * L'R to the part of `target` with that `corner` and `shape`, of which only LINE rows are done.
 
-    `chosen` is a pair of words, with a bit for each row from `first` on. Only LINE `rows` are done. This is BLAS's
-    syrk without its packing, which dominates on the thin blocks that arise here, and without a second thread pool.
-    Each row asks for `address` and moves it on by `step`, so that memory works while the multipliers do.
-    Returns the address reached.
+    `left` and `right` are the corners of L and R in `source`. `chosen` is a pair of words, with a bit for each of their
+    rows that counts. This is BLAS's syrk without its packing, which dominates on the thin blocks that arise here, and
+    without a second thread pool. Each row asks for `address` and moves it on by `step`, so that memory works while the
+    multipliers do. Returns the address reached.
     """
-    while b < stop:
-        paired = b + LANES < stop
-        height = PAIR_ROWS if paired else LINE
+    (to, b), rows, columns = corner, smaller(shape[0], LINE), shape[1]
+    for j in range(0, columns, 2 * LANES):
+        paired = j + LANES < columns
+        height = LINE if not paired else 5 if rows == 5 else PAIR_ROWS
         for i in range(LINE if target.shape[1] > _LONG_ROWS else 0):
-            prefetch(target, (to + i) * target.shape[1] + b)
-            prefetch(target, (to + i) * target.shape[1] + b + LANES)
-        for i in range(0, smaller(rows, LINE), height):
+            prefetch(target, (to + i) * target.shape[1] + b + j)
+            prefetch(target, (to + i) * target.shape[1] + b + j + LANES)
+        for i in range(0, rows, height):
+            L, R = (left[0], left[1] + i), (right[0], right[1] + j)
             # Each constant gives its own loop.
             if not paired:
-                left, right, address = _tiles(source, first, chosen, a, LINE, b, False, address, step)
-            elif rows <= 5 < PAIR_ROWS:
-                left, right, address = _tiles(source, first, chosen, a, 5, b, True, address, step)
+                tile, next_tile, address = _tiles(source, L, R, chosen, LINE, False, address, step)
+            elif rows == 5 or rows < 5 < PAIR_ROWS:
+                tile, next_tile, address = _tiles(source, L, R, chosen, 5, True, address, step)
             else:
-                left, right, address = _tiles(source, first, chosen, a + i, PAIR_ROWS, b, True, address, step)
-            add_tile(left, scale, target, to + i, smaller(rows - i, height), b)
-            add_tile(right, scale, target, to + i, smaller(rows - i, height * paired), b + LANES)
-        b += 2 * LANES
+                tile, next_tile, address = _tiles(source, L, R, chosen, PAIR_ROWS, True, address, step)
+            add_tile(tile, scale, target, to + i, smaller(rows - i, height), b + j)
+            add_tile(next_tile, scale, target, to + i, smaller(rows - i, height * paired), b + j + LANES)
     return address
-
-
-@inline
-def add_products(
-    source: Array, first: int, chosen: Any, scale: float, target: Array, a: int, rows: int, b: int, stop: int, to: int
-) -> None:
-    add_products_and_prefetch(source, first, chosen, scale, target, a, rows, b, stop, to, place_of(source, 0), 0)

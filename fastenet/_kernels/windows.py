@@ -14,7 +14,6 @@ from .blocks import BLOCK_ROWS, Block, new_block, read_unshifted
 from .compiler import entry, inline, kernel
 from .control import stopped
 from .moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT, complete, reset, sum_and_rest
-from .products import multiply_block
 from .simd import LANES, larger, root, smaller
 from .solver.designs import Gram
 from .solver.path import solve_path, work_for
@@ -22,6 +21,7 @@ from .solver.penalty import Options
 from .solver.solve import CONVERGED
 from .solver.workspace import Work
 from .storage import Dense
+from .triangle import add_triangle
 from .vectors import LINE, Array, clear_row, copy_row, padded, zeros
 
 LEVEL_BITS = 2  # a node has 2^LEVEL_BITS children
@@ -61,7 +61,7 @@ def _merge_block(node: Array, summary: Array, X: Any, Y: Dense, block: Block, co
             store(summary, (_SQUARES, j), load(summary, (_SQUARES, j)) + (scale * step) * (scale * step))
             store(values, (t, j), scale * step)
     node[WEIGHT, HEADER] = total
-    multiply_block(block, X.columns, variables, node, 0, 1, place_of(node, 0), 0)
+    add_triangle(values, block.filled, (0, variables, LINE), X.columns, block.packed, 0, node, 0, place_of(node, 0), 0)
 
 
 @inline

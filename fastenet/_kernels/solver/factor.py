@@ -10,7 +10,7 @@ from ..access import item, load, place_of, store
 from ..compiler import by_type, inline, kernel
 from ..control import stopped
 from ..simd import LANES, larger, root, smaller
-from ..tiles import WORD, add_products_and_prefetch, low_bits
+from ..tiles import WORD, add_products, low_bits
 from ..vectors import LINE, Array, add_four_rows, add_row, clear_row, dot, four_dots, four_items
 from .designs import Columns, Gram, SparseColumns, column_add, column_dot, four_products, sizes
 from .workspace import DIAGONAL, FACE, FACTORED, L2, MARKS, PIVOT_INVERSE, SPARE, STEP, Work
@@ -25,9 +25,8 @@ def eliminate(U: Array, table: Array, old: int, new: int, control: Array) -> boo
         start = larger(first, old)
         for panel in range(0, first, WORD):
             chosen, coming = (low_bits(first - panel), 0), place_of(U, panel * U.shape[1] + first + LINE)
-            add_products_and_prefetch(
-                U, panel, chosen, -1.0, U, first, last - first, start, new, first, coming, U.strides[0]
-            )
+            part = (first, start), (last - first, new - start)
+            add_products(U, (panel, first), (panel, start), chosen, -1.0, U, *part, coming, U.strides[0])
         for i in range(first, last):
             for t in range(first, i):
                 add_row(U, t, -item(U, (t, i)), U, i, start, new)
