@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
 import fastenet
-from fastenet._kernels.scan import BAND, scan
+from fastenet._kernels.scan import scan
 from fastenet._runtime.job import Job
 
 from .data import output_of, regression, run_python, start_python
@@ -228,7 +228,7 @@ def test_hot_loops_are_vectorised():
 
     uncached = numba.njit(scan.py_func)
     X = as_dense(np.ones((2, 8)))
-    R, products = np.pad(np.ones((2, 2)), ((0, BAND), (0, 0))), np.ones((3, 8))
+    R, products = np.ones((2, 2)), np.ones((3, 8))
     uncached(X, np.zeros(8), np.empty(0), R, products, 0, 8, np.zeros(16, np.int64))
     assert_array_equal(products, 2)
     assert f"fmul contract <{LANES} x double>" in uncached.inspect_llvm(uncached.signatures[0])

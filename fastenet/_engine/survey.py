@@ -10,7 +10,7 @@ import numpy as np
 from .._inputs.data import as_dense
 from .._kernels.gather import place_residuals
 from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES
-from .._kernels.scan import BAND, BATCH, NARROW, scan
+from .._kernels.scan import BATCH, NARROW, scan
 from .._kernels.sparse_products import NEARLY_FULL
 from .._kernels.storage import Dense
 from .._kernels.summarize import centre
@@ -40,13 +40,13 @@ def _scan(X: Any, shifts: Array, wanted: Array, R: Array, products: Array, job: 
         return
 
     def scan_rows(span: tuple[int, int]) -> Array:  # short rows are read whole, or the prefetcher loses them
-        first, stop, part = span[0] * BAND, min(span[1] * BAND, X.rows), aligned_array(products.shape)
+        (first, stop), part = span, aligned_array(products.shape)
         place = first * X.row_step
         rows = X._replace(double=X.double[place:], single=X.single[place:], rows=stop - first)
         scan(rows, shifts, wanted, R[first:], part, 0, X.columns, job.control)
         return part
 
-    products[:] = sum(job.map(scan_rows, job.ranges(-(-X.rows // BAND), X.rows * X.columns / READ_RATE)))
+    products[:] = sum(job.map(scan_rows, job.ranges(X.rows, X.rows * X.columns / READ_RATE)))
 
 
 def _room_for_residuals(X: Any, count: int) -> tuple[Array, Array]:
@@ -55,7 +55,7 @@ def _room_for_residuals(X: Any, count: int) -> tuple[Array, Array]:
     if isinstance(X, Dense) and X.column_step != 1:
         R = aligned_array((width, padded_size(X.rows)))
         return R, R[:count, : X.rows]
-    R = aligned_array((X.rows + BAND, width))
+    R = aligned_array((X.rows, width))
     return R, R.T[:count, : X.rows]
 
 

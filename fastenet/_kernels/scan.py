@@ -6,72 +6,55 @@ stand for ones. A *wide* pass has BATCH.
 
 from typing import Any
 
-from .access import gather, item, load, load_up_to, prefetch, store
+from .access import gather, item, load, place_of, prefetch, prefetch_to_l1, store
 from .compiler import by_type, entry, inline, kernel
 from .control import stopped
+from .in_place import add_tiles, has_pair
 from .simd import LANES, first_lanes, lane_of, lane_sum, larger, smaller, splat
 from .storage import Dense, Sparse
-from .tiles import across, add_tile, tile_step, zero_tile
+from .tiles import PAIR_ROWS
 from .vectors import LINE, Array
 
 BATCH, NARROW = LINE, 2
-BAND = 16  # the rows of R are zeros from the last of X to a multiple of this
 _AHEAD = 128  # values; the hardware prefetcher alone reaches under half the bandwidth
 # Rows of a C-ordered X that are read side by side, and values of each that are asked for early.
-_WIDE_BAND, _NARROW_BAND = (BAND, _AHEAD), (BAND // 4, 3 * _AHEAD)
+_WIDE_BAND, _NARROW_BAND = (16, _AHEAD // 2), (8, 2 * _AHEAD)
+_ENTRIES_AHEAD = 16  # of sparse X, whose rows of R are asked for early
 _RUN = 512  # rows of an F-ordered X whose residuals stay in cache
 
 
 @inline
-def _step(tile: Any, x: Any, R: Array, i: int, by_rows: bool, wide: bool) -> Any:
-    if wide:
-        return tile_step(tile, R, i, 0, x, BATCH, by_rows)
-    first, second = x * across(R, i, 0, by_rows), x * across(R, i, 1, by_rows)
-    return tile[0] + first, tile[1] + second, tile[2] + second * x, tile[3], tile[4], tile[5], tile[6], tile[7]
-
-
-@inline
-def _scan_band(
-    flat: Array, X: Dense, R: Array, first: int, j: int, ahead: int, shift: Any, there: int, wide: bool
-) -> Any:
-    tile = zero_tile()
-    for t in range(_WIDE_BAND[0] if wide else _NARROW_BAND[0]):  # a constant count unrolls
-        place = smaller(first + t, X.rows - 1) * X.row_step
-        prefetch(flat, place + ahead)
-        tile = _step(tile, load_up_to(flat, place + j, there) - shift, R, first + t, True, wide)
-    return tile
+def _scan_run(X: Dense, operands: Any, j: int, stop: int, ahead: Any, by_rows: bool, wide: bool) -> None:
+    """Two tiles from column j on, or what is left before `stop`."""
+    width, rows = LANES if by_rows else 1, PAIR_ROWS if wide else 1
+    if j + 2 * width <= stop and has_pair(X, j, by_rows):
+        for a in range(0, BATCH if wide else 1, rows):
+            own = ahead if by_rows or not wide or rows == BATCH else (ahead[0] + a // rows * ahead[1], 0, ahead[2])
+            add_tiles(operands, a, j, own, (by_rows, rows, True, not wide))
+    else:
+        for single in range(j, smaller(j + 2 * width, stop), width):
+            add_tiles(operands, 0, single, ahead, (by_rows, BATCH if wide else 1, False, not wide))
 
 
 @inline
 def _scan_flat(
     flat: Array, X: Dense, shifts: Array, R: Array, wide: bool, products: Array, start: int, stop: int, control: Array
 ) -> None:
-    sums = BATCH if wide else NARROW + 1
-    if X.column_step == 1:
-        band, reach = _WIDE_BAND if wide else _NARROW_BAND
-        reach, whole = smaller(reach, stop - start), stop - (stop - start) % LANES
-        for first in range(0, X.rows, band):
-            if stopped(control):
-                return
-            for j in range(start, whole, LANES):
-                ahead = j + reach if j + reach < stop else j + reach - (stop - start) + band * X.row_step
-                tile = _scan_band(flat, X, R, first, j, ahead, load(shifts, j), LANES, wide)
-                add_tile(tile, 1.0, products, 0, sums, j)
-            if whole < stop:
-                shift = load_up_to(shifts, whole, stop - whole)
-                tile = _scan_band(flat, X, R, first, whole, whole, shift, stop - whole, wide)
-                add_tile(tile, 1.0, products, 0, sums, whole)
-        return
-    for first in range(0, X.rows, _RUN):
+    band, reach = (_RUN, 0) if X.column_step != 1 else _WIDE_BAND if wide else _NARROW_BAND
+    reach, size = smaller(reach, stop - start), flat.itemsize
+    for first in range(0, X.rows, band):
         if stopped(control):
             return
-        for j in range(start, stop):
-            tile = zero_tile()
-            for i in range(first, smaller(first + _RUN, X.rows), LANES):  # R is 0 past the last row
-                prefetch(flat, (j + 1 + _AHEAD * LINE // X.rows) * X.column_step + i)
-                tile = _step(tile, load_up_to(flat, j * X.column_step + i, X.rows - i) - shifts[j], R, i, False, wide)
-            for b in range(sums):
-                products[b, j] += lane_sum(tile[b])
+        operands = (flat, X, first, smaller(band, X.rows - first), first), shifts, R, products, BATCH if wide else 1
+        if X.column_step == 1:
+            for j in range(start, stop, 2 * LANES):
+                coming = j + reach if j + reach < stop else j + reach - (stop - start) + band * X.row_step
+                address, gap = place_of(flat, first * X.row_step + coming), 8 * LINE * (LANES == LINE)
+                _scan_run(X, operands, j, stop, (address, gap, size * X.row_step), True, wide)
+        else:
+            for j in range(start, stop, 2):
+                address = place_of(flat, (j + 2 + _AHEAD * LINE // X.rows) * X.column_step + first)
+                _scan_run(X, operands, j, stop, (address, size * X.column_step, size), False, wide)
 
 
 @kernel
@@ -101,8 +84,11 @@ def _scan_dense(
 
 
 @inline
-def _entry_times(X: Sparse, e: int, R: Array, b: int) -> Any:
-    return item(X.values, e) * load(R, (item(X.indices, e), b))
+def _add_entry(sums: Any, X: Sparse, e: int, R: Array) -> Any:
+    """The sums are for the first LANES residuals and for the last, which may be the same."""
+    value, i = item(X.values, e), item(X.indices, e)
+    prefetch_to_l1(place_of(R, BATCH * item(X.indices, smaller(e + _ENTRIES_AHEAD, len(X.indices) - 1))))
+    return sums[0] + value * load(R, (i, 0)), sums[1] + value * load(R, (i, BATCH - LANES))
 
 
 @inline
@@ -134,17 +120,15 @@ def _scan_sparse(
             sums = _narrow_sums(X, first, last, R, True) if R.shape[1] > 1 else _narrow_sums(X, first, last, R, False)
             products[0, j], products[1, j], products[2, j] = sums
             continue
-        for b in range(0, BATCH, LANES):
-            total = splat(0.0)
-            for e in range(first, last - 3, 4):  # fours hide the latency of an addition
-                prefetch(X.values, e + 2 * _AHEAD)
-                total += (_entry_times(X, e, R, b) + _entry_times(X, e + 1, R, b)) + (
-                    _entry_times(X, e + 2, R, b) + _entry_times(X, e + 3, R, b)
-                )
-            for e in range(last - (last - first) % 4, last):
-                total += _entry_times(X, e, R, b)
-            for lane in range(LANES):
-                products[b + lane, j] = lane_of(total, lane)
+        even = odd = splat(0.0), splat(0.0)  # two sums hide the latency of an addition
+        for e in range(first, last - 1, 2):
+            prefetch(X.values, e + 2 * _AHEAD)
+            even, odd = _add_entry(even, X, e, R), _add_entry(odd, X, e + 1, R)
+        if (last - first) & 1:
+            even = _add_entry(even, X, last - 1, R)
+        for lane in range(LANES):
+            products[lane, j] = lane_of(even[0] + odd[0], lane)
+            products[BATCH - LANES + lane, j] = lane_of(even[1] + odd[1], lane)
 
 
 _scan = by_type("scan", {Dense: _scan_dense, Sparse: _scan_sparse})

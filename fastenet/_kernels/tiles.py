@@ -27,19 +27,19 @@ def across(matrix: Array, t: int, a: int, by_rows: bool) -> Any:
 def tile_stepper(add: Function) -> Function:
     """A kernel that adds `right` times each of `rows` variables from a on, by add(total, matrix, t, a, right, by_rows).
 
-    `rows` is a constant: 2, 4, 5 or LINE.
+    `rows` is a constant, up to LINE.
     """
 
     def step(tile: Any, matrix: Array, t: int, a: int, right: Any, rows: int, by_rows: bool) -> Any:
         return (
             add(tile[0], matrix, t, a, right, by_rows),
-            add(tile[1], matrix, t, a + 1, right, by_rows),
+            add(tile[1], matrix, t, a + 1, right, by_rows) if rows > 1 else tile[1],
             add(tile[2], matrix, t, a + 2, right, by_rows) if rows > 2 else tile[2],
-            add(tile[3], matrix, t, a + 3, right, by_rows) if rows > 2 else tile[3],
+            add(tile[3], matrix, t, a + 3, right, by_rows) if rows > 3 else tile[3],
             add(tile[4], matrix, t, a + 4, right, by_rows) if rows > 4 else tile[4],
             add(tile[5], matrix, t, a + 5, right, by_rows) if rows > 5 else tile[5],
             add(tile[6], matrix, t, a + 6, right, by_rows) if rows > 6 else tile[6],
-            add(tile[7], matrix, t, a + 7, right, by_rows) if rows > 6 else tile[7],
+            add(tile[7], matrix, t, a + 7, right, by_rows) if rows > 7 else tile[7],
         )
 
     step.__qualname__ = f"{add.__name__}_tile"
