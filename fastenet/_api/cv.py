@@ -75,7 +75,7 @@ def fit_cv(
         from .._engine.partitions import moments_by_part
 
         pieces, parts, folds = moments_by_part(X, y, sample_weight, cv, groups)
-    problem = pieces[0] if pieces else Data(X, y, sample_weight)
+    problem = pieces[0] if pieces else Data(X, y, sample_weight, n_jobs=running[0])
     options = read_options(problem, fit_intercept, standardize, penalty_factor, bounds, positive, tol, max_iter)
     grid, relative = read_grid(alphas, eps, problem.targets)
     start = read_start(coef_init, problem, tuple(target_axis(problem).values()))

@@ -33,7 +33,8 @@ def elastic_net_gradient_descent(
     A run that diverges raises `DivergenceError`, which gives the largest stable `learning_rate`.
     For exact zeros and a proven accuracy, use `fit`.
     """
-    data = Data(X, y)
+    n_jobs, progress = read_running(n_jobs, progress)
+    data = Data(X, y, n_jobs=n_jobs)
     if data.targets != 1:
         raise ValueError(f"y has {data.targets} columns, but gradient descent fits one target. fit takes several.")
     rule = Rule(
@@ -43,7 +44,7 @@ def elastic_net_gradient_descent(
         read_count(max_iter, "max_iter", 0),
         read_real(tol, "tol"),
     )
-    return descend(data, rule, *read_running(n_jobs, progress))
+    return descend(data, rule, n_jobs, progress)
 
 
 def hybrid_gradient_descent(

@@ -42,7 +42,7 @@ _SHORTCUT = 0.25  # of the seconds. Shortcuts give up on hard problems, so they 
 _summarize_dense, _solve_gram = without_dispatch(summarize), without_dispatch(solve_targets)
 
 
-def read_problem(X: Any, y: Any, sample_weight: Any) -> Data | Moments:
+def read_problem(X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> Data | Moments:
     if type(X) is not np.ndarray:
         if isinstance(X, Moments):
             if y is not None or sample_weight is not None:
@@ -50,7 +50,7 @@ def read_problem(X: Any, y: Any, sample_weight: Any) -> Data | Moments:
             return X
         if library_of(X) == "dask":
             return Moments.from_data(X, y, sample_weight)
-    return Data(X, y, sample_weight)
+    return Data(X, y, sample_weight, n_jobs=n_jobs)
 
 
 def _solve(
@@ -140,9 +140,10 @@ def fit(
 
     A per-feature option may be a dict or a Series, which is matched by column name.
     """
-    problem = read_problem(X, y, sample_weight)
+    n_jobs, progress = read_running(n_jobs, progress)
+    problem = read_problem(X, y, sample_weight, n_jobs)
     options = read_options(problem, fit_intercept, standardize, penalty_factor, bounds, positive, tol, max_iter, POLISH)
-    l1_ratio, running = read_real(l1_ratio, "l1_ratio", 0.0, 1.0), read_running(n_jobs, progress)
+    l1_ratio = read_real(l1_ratio, "l1_ratio", 0.0, 1.0)
     axes = target_axis(problem)
     alpha = read_alpha(alpha, tuple(axes.values()), problem.target_names)
     if (
@@ -156,7 +157,7 @@ def fit(
         return result
     grid = np.full(problem.targets, alpha)[:, None]
     start = read_start(coef_init, problem, tuple(axes.values()))
-    models, details = _solve(problem, grid, False, l1_ratio, options, start, Job(*running))
+    models, details = _solve(problem, grid, False, l1_ratio, options, start, Job(n_jobs, progress))
     return wrap(FitResult, models, axes, problem, alpha=shaped(grid, axes), l1_ratio=l1_ratio, **details)
 
 
@@ -184,9 +185,10 @@ def fit_path(
     An automatic grid runs from the least alpha that leaves every penalised coefficient at 0 down to `eps`
     times that. `coef_init` is a start for the largest alpha. The other options are those of `fit`.
     """
-    problem = read_problem(X, y, sample_weight)
+    n_jobs, progress = read_running(n_jobs, progress)
+    problem = read_problem(X, y, sample_weight, n_jobs)
     options = read_options(problem, fit_intercept, standardize, penalty_factor, bounds, positive, tol, max_iter)
-    l1_ratio, job = read_real(l1_ratio, "l1_ratio", 0.0, 1.0), Job(*read_running(n_jobs, progress))
+    l1_ratio, job = read_real(l1_ratio, "l1_ratio", 0.0, 1.0), Job(n_jobs, progress)
     grid, relative = read_grid(alphas, eps, problem.targets)
     start = read_start(coef_init, problem, tuple(target_axis(problem).values()))
     models, details = _solve(problem, grid, relative, l1_ratio, options, None if relative else start, job)

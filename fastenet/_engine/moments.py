@@ -81,7 +81,7 @@ class Moments:
             from .partitions import moments_by_part
 
             return moments_by_part(X, y, sample_weight, None, None)[0][0]
-        data = Data(X, y, sample_weight, is_part=True)
+        data = Data(X, y, sample_weight, is_part=True, n_jobs=job.threads)
         check_skipped_rows(data, job)
         return cls._of_sample(Sample(data, data.weights), job)
 

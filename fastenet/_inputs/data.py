@@ -71,8 +71,9 @@ def by_rows(X: Any) -> Dense | Sparse:
 
 
 def read_matrix(
-    X: Any, name: str = "X", allow_no_rows: bool = False, for_fitting: bool = True, one_model: bool = False
-) -> tuple[Any, Names]:
+    X: Any, name: str = "X", allow_no_rows: bool = False, for_fitting: bool = True, one_model: bool = False,
+    n_jobs: int | None = 1,
+) -> tuple[Any, Names]:  # fmt: skip
     """A dense or sparse matrix, and its column names. Its values are not looked at."""
     names = None
     if one_model and _is_readable_in_place(X):
@@ -81,7 +82,7 @@ def read_matrix(
     if library == "pandas" and X.ndim == 2 and X.shape[1] and _all_sparse_around_zero(X):
         X, names, library = X.sparse.to_coo(), X.columns.tolist(), "scipy"
     if library != "scipy":
-        X, names = read_numbers(X, name)
+        X, names = read_numbers(X, name, n_jobs)
     if X.ndim != 2:
         raise ValueError(
             f"{name} must be 2-D (rows, columns), but is {X.ndim}-D with shape {X.shape}. Reshape your data: "
@@ -163,12 +164,13 @@ class Data:
     _columns: Sparse | None = None
 
     def __init__(
-        self, X: Any, y: Any, sample_weight: Any = None, is_part: bool = False, check_weights: bool = True
-    ) -> None:
+        self, X: Any, y: Any, sample_weight: Any = None, is_part: bool = False, check_weights: bool = True,
+        n_jobs: int | None = 1,
+    ) -> None:  # fmt: skip
         if type(X) is not np.ndarray:
             require_same_index(X, y, "y")
             require_same_index(X, sample_weight, "sample_weight")
-        self.X, self.feature_names = read_matrix(X, "X", is_part)
+        self.X, self.feature_names = read_matrix(X, "X", is_part, n_jobs=n_jobs)
         self.rows, self.features = self.X.shape
         self.is_dense = type(self.X) is np.ndarray
         if type(y) is not np.ndarray:

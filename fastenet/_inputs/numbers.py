@@ -7,9 +7,11 @@ import numpy as np
 
 from .._errors import NotNumericError
 from .._kernels.vectors import Array
+from .._runtime.job import Job
 
 FLOAT64, FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
 Names = list[Any] | None
+_WORTH_THREADS, _SECONDS_PER_VALUE = 2**18, 1e-9  # of a conversion
 
 _ADVICE = {
     "text": "Convert it to numbers or one-hot encode it (OneHotEncoder, or get_dummies), or drop it.",
@@ -104,7 +106,17 @@ def _from_polars(table: Any, name: str) -> tuple[Array, Names]:
     return table.to_numpy(), None if names == [""] else names
 
 
-def read_numbers(value: Any, name: str) -> tuple[Array, Names]:
+def _converted(values: Array, dtype: Any, n_jobs: int | None) -> Array:
+    if values.size < _WORTH_THREADS:
+        return values.astype(dtype)
+    result, job = np.empty_like(values, dtype), Job(n_jobs)
+    source, target = (values, result) if result.flags.c_contiguous else (values.T, result.T)
+    spans = job.ranges(len(source), values.size * _SECONDS_PER_VALUE)
+    job.map(lambda span: np.copyto(target[slice(*span)], source[slice(*span)]), spans)
+    return result
+
+
+def read_numbers(value: Any, name: str, n_jobs: int | None = 1) -> tuple[Array, Names]:
     """A contiguous float32 or float64 array, copied only if it must be. Missing values become NaN."""
     names = None
     if type(value) is not np.ndarray:
@@ -126,17 +138,16 @@ def read_numbers(value: Any, name: str) -> tuple[Array, Names]:
         except ValueError as error:
             raise ValueError(f"{name} has rows of different lengths.") from error
         value = np.array(value, dtype=object) if array.dtype.kind in "US" else array
-    if value.dtype is not FLOAT64 and value.dtype is not FLOAT32:
-        kind = value.dtype.kind
-        if kind == "O":
-            value = _from_objects(value, name)
-        elif kind in "fiub":  # float32 holds every value of two bytes exactly
-            exact_in_single = value.itemsize <= 2 or (kind, value.itemsize) == ("f", 4)
-            value = value.astype(FLOAT32 if exact_in_single else FLOAT64, copy=False)
-        else:
-            raise _refuse(name, _KINDS.get(kind, str(value.dtype)))
-    flags = value.flags
-    return value if flags.forc and flags.aligned else value.copy("K"), names
+    dtype, flags = value.dtype, value.flags
+    if dtype is not FLOAT64 and dtype is not FLOAT32:
+        if dtype.kind == "O":
+            return _from_objects(value, name), names
+        if dtype.kind not in "fiub":
+            raise _refuse(name, _KINDS.get(dtype.kind, str(dtype)))
+        # float32 holds every value of two bytes exactly.
+        dtype = FLOAT32 if dtype.itemsize <= 2 or (dtype.kind, dtype.itemsize) == ("f", 4) else FLOAT64
+    is_ready = flags.forc and flags.aligned and value.dtype == dtype
+    return value if is_ready else _converted(value, dtype, n_jobs), names
 
 
 def read_floats(value: Any, name: str) -> Array:

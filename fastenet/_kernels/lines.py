@@ -5,9 +5,46 @@ from typing import Any
 from .access import load, load_up_to, prefetch, store
 from .compiler import Function, inline
 from .simd import LANES, lane_sum, smaller, splat
-from .vectors import Array
+from .vectors import LINE, Array
 
-_SHORT_LINE, _AHEAD = 1024, 128  # short lines are prefetched four lines ahead, and long ones within themselves
+_SHORT_LINE, _LONG_LINE, _AHEAD = 256, 1024, 128  # values
+
+
+@inline
+def ask_past_four(flat: Array, first: int, length: int, j: int, width: int) -> None:
+    """Prefetch, while `width` values from j on are read in each of the four lines from flat[first] on.
+
+    Long lines are prefetched within themselves, and others four lines on. Short ones, which share a page, are
+    prefetched in the order of memory.
+    """
+    start, step = first + j + (4 * length if length < _LONG_LINE else _AHEAD), length
+    if length < _SHORT_LINE:
+        start, step = first + 4 * (length + j + _AHEAD), width
+    for k in range(4):
+        prefetch(flat, start + k * step)
+
+
+@inline
+def _four_registers(flat: Array, places: Any, j: int, there: int, shift: Any) -> Any:
+    a, b = load_up_to(flat, places[0] + j, there), load_up_to(flat, places[1] + j, there)
+    c, d = load_up_to(flat, places[2] + j, there), load_up_to(flat, places[3] + j, there)
+    return a - shift, b - shift, c - shift, d - shift
+
+
+@inline
+def _step(flat: Array, vector: Array, sums: Array, lines: Any, j: int, there: int, shift: Any, dots: Any) -> Any:
+    """Add the old lines, times their multipliers, to the sums, and the new ones, times the vector, to their dots."""
+    (new, old, m), v = lines, load(vector, j)
+    a, b, c, d = _four_registers(flat, old, j, there, shift)
+    store(sums, j, load(sums, j) + (m[0] * a + m[1] * b) + (m[2] * c + m[3] * d))
+    a, b, c, d = _four_registers(flat, new, j, there, shift)
+    return dots[0] + v * a, dots[1] + v * b, dots[2] + v * c, dots[3] + v * d
+
+
+@inline
+def _places(line: int, last: int, length: int) -> Any:
+    first, second = smaller(line, last) * length, smaller(line + 1, last) * length
+    return first, second, smaller(line + 2, last) * length, smaller(line + 3, last) * length
 
 
 def line_pass(multiplier: Function, shift_of: Function) -> Function:
@@ -18,29 +55,24 @@ def line_pass(multiplier: Function, shift_of: Function) -> Function:
 
     def add_lines(facts: Any, flat: Array, length: int, vector: Array, sums: Array, start: int, stop: int) -> None:
         # Four lines at a time. The last four are added to the sum while the next four stream in from memory.
-        ahead = 4 * length if length < _SHORT_LINE else _AHEAD
-        m0 = m1 = m2 = m3 = 0.0
-        old0 = old1 = old2 = old3 = start * length
+        old, multipliers, zero = _places(start, start, length), (0.0, 0.0, 0.0, 0.0), splat(0.0)
         for line in range(start, stop + 4 if stop > start else start, 4):
-            new0, new1 = smaller(line, stop - 1) * length, smaller(line + 1, stop - 1) * length
-            new2, new3 = smaller(line + 2, stop - 1) * length, smaller(line + 3, stop - 1) * length
-            d0 = d1 = d2 = d3 = splat(0.0)
-            for j in range(0, length, LANES):
-                for coming in (new0, new1, new2, new3):
-                    prefetch(flat, coming + j + ahead)
-                left, v, shift = length - j, load(vector, j), shift_of(facts, j)
-                d0 += v * (load_up_to(flat, new0 + j, left) - shift)
-                d1 += v * (load_up_to(flat, new1 + j, left) - shift)
-                d2 += v * (load_up_to(flat, new2 + j, left) - shift)
-                d3 += v * (load_up_to(flat, new3 + j, left) - shift)
-                one = m0 * (load_up_to(flat, old0 + j, left) - shift) + m1 * (load_up_to(flat, old1 + j, left) - shift)
-                two = m2 * (load_up_to(flat, old2 + j, left) - shift) + m3 * (load_up_to(flat, old3 + j, left) - shift)
-                store(sums, j, load(sums, j) + one + two)
-            m0 = multiplier(facts, line, lane_sum(d0)) if line < stop else 0.0
-            m1 = multiplier(facts, line + 1, lane_sum(d1)) if line + 1 < stop else 0.0
-            m2 = multiplier(facts, line + 2, lane_sum(d2)) if line + 2 < stop else 0.0
-            m3 = multiplier(facts, line + 3, lane_sum(d3)) if line + 3 < stop else 0.0
-            old0, old1, old2, old3 = new0, new1, new2, new3
+            new, dots = _places(line, stop - 1, length), (zero, zero, zero, zero)
+            lines = new, old, multipliers
+            for j in range(0, length & -LINE, LINE):
+                ask_past_four(flat, new[0], length, j, LINE)
+                for k in range(0, LINE, LANES):
+                    dots = _step(flat, vector, sums, lines, j + k, LANES, shift_of(facts, j + k), dots)
+            ask_past_four(flat, new[0], length, length & -LINE, LINE)
+            for j in range(length & -LINE, length, LANES):
+                dots = _step(flat, vector, sums, lines, j, length - j, shift_of(facts, j), dots)
+            old = new
+            multipliers = (
+                multiplier(facts, line, lane_sum(dots[0])) if line < stop else 0.0,
+                multiplier(facts, line + 1, lane_sum(dots[1])) if line + 1 < stop else 0.0,
+                multiplier(facts, line + 2, lane_sum(dots[2])) if line + 2 < stop else 0.0,
+                multiplier(facts, line + 3, lane_sum(dots[3])) if line + 3 < stop else 0.0,
+            )
 
     add_lines.__qualname__ = f"{multiplier.__name__}_lines"
     return inline(add_lines)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from .access import gather, item, load, load_up_to, prefetch, store
+from .access import gather, item, load, load_up_to, store
 from .compiler import entry, inline
+from .lines import ask_past_four
 from .simd import LANES, first_lanes, lane_sum, lane_sums, smaller, splat
 from .storage import Dense, Sparse, flat_row_dot, row_dot
 from .vectors import LINE, Array, clear_row, four_items, zeros
@@ -46,10 +47,9 @@ def _store_sums(tile: Any, intercept: float, out: Array, first: int) -> None:
 
 
 @inline
-def _add_four(sums: Any, flat: Array, place: int, step: int, w: Any, there: int) -> Any:
-    ahead = 2 * LINE * step if step < _BAND // LINE else 48 * LINE
-    for t in range(4):
-        prefetch(flat, place + t * step + ahead)
+def _add_four(sums: Any, flat: Array, first: int, j: int, step: int, w: Any, there: int) -> Any:
+    ask_past_four(flat, first, step, j, LANES)
+    place = first + j
     a, b = sums[0] + w * load_up_to(flat, place, there), sums[1] + w * load_up_to(flat, place + step, there)
     place += 2 * step
     return a, b, sums[2] + w * load_up_to(flat, place, there), sums[3] + w * load_up_to(flat, place + step, there)
@@ -60,10 +60,10 @@ def _four_rows(flat: Array, X: Dense, coef: Array, first: int) -> Any:
     zero = splat(0.0)
     sums, place, ragged = (zero, zero, zero, zero), first * X.row_step, X.columns % LANES
     for j in range(0, X.columns - ragged, LANES):
-        sums = _add_four(sums, flat, place + j, X.row_step, load(coef, (0, j)), LANES)
+        sums = _add_four(sums, flat, place, j, X.row_step, load(coef, (0, j)), LANES)
     if ragged:
         j = X.columns - ragged
-        sums = _add_four(sums, flat, place + j, X.row_step, load_up_to(coef, (0, j), ragged), ragged)
+        sums = _add_four(sums, flat, place, j, X.row_step, load_up_to(coef, (0, j), ragged), ragged)
     return sums
 
 
@@ -87,12 +87,22 @@ def predict_by_rows(X: Dense, coef: Array, intercept: float, out: Array, start: 
 
 
 @inline
+def _add_some(flat: Array, X: Dense, coef: Array, sums: Array, first: int, count: int, j: int, columns: int) -> None:
+    for i in range(0, count, LANES):
+        ask_past_four(flat, j * X.column_step + first, X.column_step, i, LANES)
+        total = load(sums, (0, i))
+        for k in range(j, j + columns):
+            total += item(coef, (0, k)) * load_up_to(flat, k * X.column_step + first + i, count - i)
+        store(sums, (0, i), total)
+
+
+@inline
 def _add_columns(flat: Array, X: Dense, coef: Array, sums: Array, first: int, count: int) -> None:
-    for j in range(X.columns):
-        for i in range(0, count, LANES):
-            prefetch(flat, (j + 1) * X.column_step + first + i)
-            column = load_up_to(flat, j * X.column_step + first + i, count - i)
-            store(sums, (0, i), load(sums, (0, i)) + item(coef, (0, j)) * column)
+    """Four at a time where there are four, so that the sums are read and written less."""
+    for j in range(0, X.columns - 3, 4):
+        _add_some(flat, X, coef, sums, first, count, j, 4)
+    for j in range(X.columns & -4, X.columns):
+        _add_some(flat, X, coef, sums, first, count, j, 1)
 
 
 @entry
