@@ -135,7 +135,7 @@ def summarize_rows(
             break
     for a in bands:
         part = (a, 0), (variables - a, smaller(a + LINE, X.columns))
-        add_products(values, (TOTALS, a), (TOTALS, 0), (1, 0), -weight, cross, *part, place_of(values, 0), 0)
+        add_products(values, (TOTALS, a), (TOTALS, 0), (1, 0), -weight, cross, *part, a, place_of(values, 0), 0)
     summary[WEIGHT, HEADER] = weight
     for a in range(variables):
         set_mean(summary, a, values[SHIFTS, a], values[TOTALS, a])

@@ -83,9 +83,8 @@ def _tiles(source: Array, left: Any, right: Any, chosen: Any, rows: int, paired:
             t, bits = lowest_bit(bits), bits & (bits - 1)
             prefetch_to_l1(address)
             address += step
-            pair = pair_step(
-                pair, lefts, t, a, (load(rights, (t, b)), load(rights, (t, b + paired * LANES))), rows, True
-            )
+            registers = load(rights, (t, b)), load(rights, (t, b + paired * LANES))
+            pair = pair_step(pair, lefts, t, a, registers, rows, True)
     return half_of(pair, 0), half_of(pair, 1) if paired else zero_tile(), address
 
 
@@ -105,19 +104,22 @@ def low_bits(count: int) -> int:
 @kernel
 def add_products(
     source: Array, left: Any, right: Any, chosen: Any, scale: float, target: Array, corner: Any, shape: Any,
-    address: int, step: int,
+    diagonal: int, address: int, step: int,
 ) -> int:  # fmt: skip
     """Add scale * L'R to the part of `target` with that `corner` and `shape`, of which only LINE rows are done.
 
     `left` and `right` are the corners of L and R in `source`. `chosen` is a pair of words, with a bit for each of their
-    rows that counts. This is BLAS's syrk without its packing, which dominates on the thin blocks that arise here, and
-    without a second thread pool. Each row asks for `address` and moves it on by `step`, so that memory works while the
-    multipliers do. Returns the address reached.
+    rows that counts. Nothing is needed above a diagonal that starts at the part's column `diagonal`.
+
+    This is BLAS's syrk without its packing, which dominates on the thin blocks that arise here, and without a second
+    thread pool. Each row asks for `address` and moves it on by `step`, so that memory works while the multipliers do.
+    Returns the address reached.
     """
-    (to, b), rows, columns = corner, smaller(shape[0], LINE), shape[1]
+    (to, b), rows, columns, zero = corner, smaller(shape[0], LINE), shape[1], splat(0.0)
     for j in range(0, columns, 2 * LANES):
         paired = j + LANES < columns
-        height = LINE if not paired else 5 if rows == 5 else PAIR_ROWS
+        is_cut = PAIR_ROWS < LINE and j == diagonal and rows > 6
+        height = LINE if is_cut or not paired or rows <= 6 else PAIR_ROWS  # up to six rows fit in any registers
         for i in range(LINE if target.shape[1] > _LONG_ROWS else 0):
             prefetch(target, (to + i) * target.shape[1] + b + j)
             prefetch(target, (to + i) * target.shape[1] + b + j + LANES)
@@ -126,6 +128,11 @@ def add_products(
             # Each constant gives its own loop.
             if not paired:
                 tile, next_tile, address = _tiles(source, L, R, chosen, LINE, False, address, step)
+            elif is_cut:
+                tile, whole, address = _tiles(source, L, R, chosen, LINE, True, address, step)
+                next_tile = zero, zero, zero, zero, whole[4], whole[5], whole[6], whole[7]
+            elif rows == 6 > PAIR_ROWS:
+                tile, next_tile, address = _tiles(source, L, R, chosen, 6, True, address, step)
             elif rows == 5 or rows < 5 < PAIR_ROWS:
                 tile, next_tile, address = _tiles(source, L, R, chosen, 5, True, address, step)
             else:

@@ -58,5 +58,5 @@ def add_triangle(
                     source, left = (packed, (0, 0)) if rows else (values, (0, a))
                     right = ((1 + (b - panel) // _WIDTH) * _ROWS, 0) if rows else (0, b)
                     part = (a - offset, b), (variables - a, smaller(width, stop - b))
-                    address = add_products(source, left, right, (low, high), 1.0, target, *part, address, step)
+                    address = add_products(source, left, right, (low, high), 1.0, target, *part, a - b, address, step)
     return address

@@ -26,7 +26,7 @@ def eliminate(U: Array, table: Array, old: int, new: int, control: Array) -> boo
         for panel in range(0, first, WORD):
             chosen, coming = (low_bits(first - panel), 0), place_of(U, panel * U.shape[1] + first + LINE)
             part = (first, start), (last - first, new - start)
-            add_products(U, (panel, first), (panel, start), chosen, -1.0, U, *part, coming, U.strides[0])
+            add_products(U, (panel, first), (panel, start), chosen, -1.0, U, *part, -1, coming, U.strides[0])
         for i in range(first, last):
             for t in range(first, i):
                 add_row(U, t, -item(U, (t, i)), U, i, start, new)
