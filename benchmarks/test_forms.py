@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.linear_model import ElasticNet
 
 import fastenet
-from benchmarks import datasets, judge, limits
+from benchmarks import clock, datasets, judge, limits
 from benchmarks.peers import OURS
 from benchmarks.report import LIMIT
 
@@ -67,3 +67,18 @@ def test_form(call, name, contender, row, pytestconfig):
     recorder.time(run)
     if contender == OURS and call == "predict":
         recorder.values[LIMIT] = limits.seconds_to_read(X)
+
+
+@pytest.mark.parametrize("contender", [OURS])
+@pytest.mark.parametrize("l1_ratio", [0, 0.05])
+def test_form_covariates(l1_ratio, contender, row, pytestconfig):
+    """Correlated columns without a penalty may double the time of a path."""
+    rng = np.random.default_rng(pytestconfig.option.seed)
+    X, y = datasets.dense(rng, 200, 4000, 0.6)
+    X[:, -8:] = np.column_stack([rng.uniform(20, 80, (200, 1)) ** [1, 2, 3], np.eye(5)[rng.integers(5, size=200)]])
+    factors = 1.0 * (np.arange(4000) < 3992)
+    alphas = fastenet.fit_path(X, y, 50, 0.05, 0.01, penalty_factor=factors).alphas
+    plain = partial(fastenet.fit_path, X[:, :-8].copy(), y, alphas, l1_ratio)
+    recorder = row(f"form-path-200x4000-covariates-ratio{l1_ratio}", contender, 0.5)
+    recorder.values["without them"] = min(clock.timed(plain)[1] for _ in range(20))
+    recorder.time(partial(fastenet.fit_path, X, y, alphas, l1_ratio, penalty_factor=factors))

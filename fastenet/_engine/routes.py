@@ -15,6 +15,7 @@ MOMENTS, COLUMNS, WORKING_SET, STRIP, ROUNDED = "moments", "columns", "working s
 MAX_MOMENT_COLUMNS = 10_000
 SMALL_WORKSPACE = 2**23  # bytes that are allowed whatever the size of X
 VERY_OBLONG = 20  # times as many rows as columns, or the reverse, from which the workspace must be a small part of X
+WIDE_RIDGE = 2  # times as many columns as rows, from which ridge is solved as an n x n system
 
 # Multiply-adds a second.
 PRODUCT_RATE = 110e9  # cross-products of a block that is in cache
@@ -111,7 +112,9 @@ def choose_route(data: Any, rows: int, alphas: int, folds: int = 0, is_ridge: bo
     costs = route_costs(rows, data.features, alphas, data.targets, nonzeros, folds)
     route = min(costs, key=costs.__getitem__)
     # That route solves wide ridge as an n x n system. Folds side by side would compete for LAPACK's threads.
-    is_wide = data.features > (10 if folds else 2) * rows and rows * data.features * min(alphas, 8) > _SMALL_RIDGE
+    is_wide = (
+        data.features > WIDE_RIDGE * (5 if folds else 1) * rows and rows * data.features * min(alphas, 8) > _SMALL_RIDGE
+    )
     if is_ridge and is_wide and WORKING_SET in costs and data.is_dense:
         route = WORKING_SET
     # With many columns, the time depends too much on the data for the call ever to count as a short one.

@@ -15,7 +15,7 @@ from .._runtime.job import Job
 from .gates import NEAR_MISS, most_eager
 from .models import Models, nonzero_part
 from .outside import Outside
-from .routes import has_outgrown
+from .routes import WIDE_RIDGE, has_outgrown
 from .sketch import sketch_for
 from .subproblem import Subproblem
 from .survey import Survey
@@ -45,9 +45,10 @@ class Search:
         self.movable = lower < upper
         self.movable_count = np.count_nonzero(self.movable)
         self.wide_ridge = None  # its l2, if it is one
-        if l1_ratio == 0 and survey.data.is_dense and self.movable_count > 2 * len(survey.rows):
-            is_plain = np.where(self.movable, (l2 > 0) & np.isinf(lower) & np.isinf(upper), lower == 0)
-            if is_plain.all():  # then a set is needed only for the top of its grid
+        if l1_ratio == 0 and survey.data.is_dense and self.movable_count > WIDE_RIDGE * len(survey.rows):
+            is_plain = np.where(self.movable, np.isinf(lower) & np.isinf(upper), lower == 0)
+            # Then a set is needed only for the top of its grid.
+            if is_plain.all() and 2 * np.count_nonzero(self.movable & (l2 == 0)) < len(survey.rows):
                 self.wide_ridge, l1[:] = l2.copy(), l2
         self.outside = Outside(survey, terms, job)
         self.forced = self.outside.forced

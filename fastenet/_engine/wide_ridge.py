@@ -1,7 +1,7 @@
 """Ridge on a wide dense X, where no coefficient is zero and so no working set helps: an n x n problem.
 
 With K = sum of x_j x_j' / l2_j, the residual solves (K / alpha + I) r = y, and w_j = x_j'r / (alpha l2_j).
-The duality gap at that r is |y - X w - r|^2 / 2.
+The duality gap at that r is |y - X w - r|^2 / 2. Unpenalised columns are first projected out of y and K.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STAT
 from .._kernels.solver.penalty import ROUNDING
 from .._kernels.solver.solve import CONVERGED
 from .._kernels.solver.workspace import SPARE, TABLE_ROWS
-from .._kernels.vectors import LINE, Array
+from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import WORTH_A_THREAD, Job
 from .codes import blank_gram
 from .models import Models, blank_models
@@ -28,6 +28,34 @@ from .survey import Survey
 
 _REFINEMENTS = 8
 _SAFELY_DEFINITE = 1e-12
+_NULL, _CLEAR = 1e-13, 1e-5  # singular values of unit columns that are lost in rounding, and that are far from it
+
+
+class _Unpenalised:
+    """An orthonormal `basis` of their columns, as rows. It `is_clear` unless they are only nearly dependent."""
+
+    def __init__(self, survey: Survey, features: Array) -> None:
+        n, self.features = len(survey.rows), features
+        columns, slots = aligned_array((len(features), padded_size(n))), np.arange(len(features))
+        gather_dense(survey.columns, survey.rows, survey.roots, features, survey.shifts[features], columns, slots)
+        norms = np.linalg.norm(columns, axis=1, keepdims=True)
+        left, values, right = np.linalg.svd(columns[:, :n] / norms, full_matrices=False)
+        kept = values > _NULL
+        self.is_clear = bool(np.all(values[kept] > _CLEAR))
+        self.basis, self._to_coef = right[kept], (left[:, kept] / values[kept] / norms).T
+
+    def removed_from(self, vectors: Array) -> Array:
+        return vectors - vectors @ self.basis.T @ self.basis
+
+    def fit(self, vectors: Array) -> Array:
+        return vectors @ self.basis.T @ self._to_coef
+
+    def remove_from_system(self, K: Array) -> None:
+        """K becomes P K P + c Q'Q, for the basis Q and P = I - Q'Q. The last term keeps rounding from growing there."""
+        Q = self.basis
+        QK = Q @ (np.tril(K) + np.tril(K, -1).T)
+        half = Q.T @ (QK - (QK @ Q.T @ Q + np.trace(K) / len(K) * Q) / 2)
+        K -= half + half.T
 
 
 class _Scaled:
@@ -102,12 +130,14 @@ def _by_factor(K: Array, n: int, alpha: float, job: Job) -> Callable[[Array], Ar
     return solve if factorise(K, n, alpha, table, job.control) else None
 
 
-def _solver_for(Z: _Scaled, alphas: Array) -> Callable[[Array], Array] | None:
+def _solver_for(Z: _Scaled, free: _Unpenalised, alphas: Array) -> Callable[[Array], Array] | None:
     """It divides each row of a matrix by K plus its own alpha."""
-    survey, n, key = Z.survey, Z.rows, np.array([Z.features, Z.scales])
+    survey, n, key = Z.survey, Z.rows, np.concatenate([Z.features, Z.scales, free.features])
     with survey.lock:
         if not (survey.spectrum and np.array_equal(survey.spectrum[0], key)):
             K = Z.system()
+            if len(free.features):
+                free.remove_from_system(K[:n, :n])
             if survey.data.targets == len(alphas) == 1 and alphas[0] > _SAFELY_DEFINITE * np.trace(K):
                 return _by_factor(K, n, float(alphas[0]), Z.job)
             survey.spectrum = key, *np.linalg.eigh(K[:n, :n])
@@ -120,14 +150,17 @@ def solve_wide_ridge(
     survey: Survey, target: int, features: Array, l2: Array, alphas: Array, tol: float, job: Job
 ) -> Models | None:
     """The path over `features`, with all others at 0. None if rounding keeps it from reaching `tol`."""
-    p, y, Z = survey.data.features, survey.target(target), _Scaled(survey, features, l2, job)
-    if not (solve := _solver_for(Z, alphas)):
+    is_free = l2[features] == 0
+    p, y, Z = survey.data.features, survey.target(target), _Scaled(survey, features[~is_free], l2, job)
+    free = _Unpenalised(survey, features[is_free])
+    if not (free.is_clear and (solve := _solver_for(Z, free, alphas))):
         return None
-    floor, misses = ROUNDING * np.square(y).sum(), np.tile(y, (len(alphas), 1))
-    multipliers, coef = np.zeros(misses.shape), np.empty((len(alphas), len(features)))  # r / alpha, and w on Z
+    floor, misses = ROUNDING * np.square(y).sum(), np.tile(free.removed_from(y), (len(alphas), 1))
+    multipliers, coef = np.zeros(misses.shape), np.empty((len(alphas), len(Z.features)))  # r / alpha, and w on Z
     for _ in range(_REFINEMENTS):
-        multipliers += solve(misses)
-        residuals = y - Z.fit(multipliers, coef)
+        multipliers = free.removed_from(multipliers + solve(misses))
+        left_over = y - Z.fit(multipliers, coef)
+        residuals = free.removed_from(left_over)
         misses = residuals - alphas[:, None] * multipliers
         objectives = ((residuals**2).sum(axis=1) + alphas * np.einsum("aj,aj->a", coef, coef)) / 2
         gaps = (misses**2).sum(axis=1) / 2
@@ -138,8 +171,8 @@ def solve_wide_ridge(
     coef *= Z.scales
     rows = blank_models(alphas.shape, p, alphas)
     rows[:, :p] = 0.0
-    rows[:, features if len(features) < p else slice(p)] = coef
-    offsets = np.einsum("aj,j->a", coef, survey.shifts[features])
+    rows[:, Z.features if len(Z.features) < p else slice(p)], rows[:, free.features] = coef, free.fit(left_over)
+    offsets = np.einsum("aj,j->a", rows[:, :p], survey.shifts)
     rows[:, INTERCEPT] = survey.intercept * survey.summary[p + target, MEAN] - offsets
     rows[:, OBJECTIVE] = objectives / survey.weight
     rows[:, GAP] = (gaps + floor) / np.maximum(objectives, gaps + floor + 1e-300)

@@ -12,18 +12,18 @@ from ..vectors import Array
 from .conditioning import is_resolved
 from .designs import start_from_target
 from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
-from .lanes import Lanes, correlate_lanes, new_lanes, subtract_models, sweep_lanes
+from .lanes import Lanes, apply_updates, correlate_lanes, new_lanes, subtract_models, sweep_lanes
 from .models import ALPHA
 from .ordering import have_a_common_part, shuffle
 from .path import record_model, work_keeping
-from .penalty import Options, is_unpenalised, set_alpha, set_problem
+from .penalty import Options, set_alpha, set_problem
 from .solve import CONVERGED
 from .starts import guess_model
 from .sweeps import relaxation_for
+from .unpenalised import has_few_unpenalised, settle_unpenalised
 from .workspace import COEF, CORRELATION, STATE, Work
 
 _HOPELESS = -1.0
-_MOST_SETTLING = 5  # the cost of so many whole sweeps
 
 
 @inline
@@ -41,27 +41,36 @@ def _start(design: Any, work: Work, lanes: Lanes, models: Array, first: int, sto
 
 
 @inline
-def _sweep_unpenalised(design: Any, work: Work, lanes: Lanes, unpenalised: Array) -> None:
-    """Sweep these alone until rounding stops them. The gap is infinite unless their gradients are 0."""
-    previous = np.inf
-    for _ in range(_MOST_SETTLING * len(lanes.coef) // larger(len(unpenalised), 1)):
-        change = sweep_lanes(design, work, lanes, unpenalised, 1.0)
-        if not 0 < change < previous or stopped(work.control):
-            break
-        previous = change
+def _take_lane(work: Work, lanes: Lanes, lane: int) -> None:
+    set_alpha(work, lanes.alphas[0, lane])
+    for j in range(len(lanes.coef)):
+        work.table[COEF, j] = item(lanes.coef, (j, lane))
+        work.table[CORRELATION, j] = item(lanes.correlations, (j, lane))
+    for i in range(len(lanes.state)):
+        work.states[STATE, i] = item(lanes.state, (i, lane))
+
+
+@kernel
+def _settle_lanes(design: Any, work: Work, lanes: Lanes) -> None:
+    if not has_few_unpenalised(work):
+        return
+    apply_updates(design, lanes)
+    for lane in range(LANES):
+        _take_lane(work, lanes, lane)
+        settle_unpenalised(design, work)
+        for j in range(len(lanes.coef)):
+            lanes.coef[j, lane] = item(work.table, (COEF, j))
+        for i in range(len(lanes.state)):
+            lanes.state[i, lane] = item(work.states, (STATE, i))
 
 
 @kernel
 def _certify(design: Any, work: Work, lanes: Lanes, options: Options, models: Array, first: int, sweeps: int) -> float:
     """Record the models, and return 1. Or return the share of its squared violations that one of them may keep."""
+    _settle_lanes(design, work, lanes)
     correlate_lanes(design, lanes)
     for lane in range(len(models) - first - 1, -1, -1):  # the last started furthest off
-        set_alpha(work, lanes.alphas[0, lane])
-        for j in range(len(lanes.coef)):
-            work.table[COEF, j] = item(lanes.coef, (j, lane))
-            work.table[CORRELATION, j] = item(lanes.correlations, (j, lane))
-        for i in range(len(lanes.state)):
-            work.states[STATE, i] = item(lanes.state, (i, lane))
+        _take_lane(work, lanes, lane)
         plain_gap, scaled_gap, objective, noise, _ = duality_gap(design, work)
         work.notes[0].drift = drift = LOST_TO_UPDATES * noise
         gap, allowed = smaller(plain_gap, scaled_gap), options.aim * objective - noise - drift
@@ -86,10 +95,9 @@ def solve_bundle(
     set_problem(work, design.summary, target, l1_ratio, options)
     lanes = new_lanes(work.notes[0].features, work.states.shape[1])
     _start(design, work, lanes, models, first, len(models), warm)
-    order, unpenalised, count = np.empty(len(lanes.coef), np.int64), np.empty(len(lanes.coef), np.int64), 0
+    order = np.empty(len(lanes.coef), np.int64)
     for j in range(len(order)):
-        order[j] = unpenalised[count] = j
-        count += is_unpenalised(work.table, j)
+        order[j] = j
     shuffles, seed, relaxation, goal = have_a_common_part(design, work), np.uint64(0), 1.0, np.inf
     marked, marked_change = 0, np.inf  # the rate is measured over ever longer runs of sweeps, as it grows unsteady
     for sweeps in range(1, smaller(patience, options.max_iter) + 1):
@@ -99,7 +107,6 @@ def solve_bundle(
         if stopped(control):
             break
         if sweeps > 1 and change <= goal:
-            _sweep_unpenalised(design, work, lanes, unpenalised[:count])
             share = _certify(design, work, lanes, options, models, first, sweeps)
             if not 0 < share < 1:
                 return share == 1
@@ -111,4 +118,5 @@ def solve_bundle(
                 break
             relaxation = relaxation_for(rate)
             marked, marked_change = sweeps, change
+            _settle_lanes(design, work, lanes)
     return False

@@ -107,12 +107,12 @@ def _sparse_add(design: SparseColumns, j: int, scale: Any, lanes: Lanes) -> None
 _add = by_type("lanes_add", {Gram: _gram_add, SparseColumns: _sparse_add})
 
 
-def _gram_settle(design: Gram, lanes: Lanes) -> None:
+def _gram_apply(design: Gram, lanes: Lanes) -> None:
     if lanes.queued[LINE]:
         _apply_queued(design.summary, lanes)
 
 
-_settle = by_type("lanes_settle", {Gram: _gram_settle, SparseColumns: lambda design, lanes: None})
+apply_updates = by_type("apply_updates", {Gram: _gram_apply, SparseColumns: lambda design, lanes: None})
 
 
 @kernel
@@ -125,7 +125,7 @@ def subtract_models(design: Any, lanes: Lanes) -> None:
 
 @kernel
 def correlate_lanes(design: Any, lanes: Lanes) -> None:
-    _settle(design, lanes)
+    apply_updates(design, lanes)
     for j in range(len(lanes.coef)):
         store(lanes.correlations, (j, 0), _dot(design, j, smaller(j + AHEAD, len(lanes.coef) - 1), lanes))
 

@@ -12,7 +12,7 @@ from ..simd import larger, root, smaller
 from ..vectors import Array, list_nonzero, padded
 from .designs import AHEAD, column_dot, sizes
 from .models import ALPHA, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
-from .penalty import HUGE, Options, is_unpenalised, set_alpha, set_problem
+from .penalty import HUGE, Options, set_alpha, set_problem
 from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, solve
 from .starts import is_far_off, keep_state, start_model
 from .workspace import (
@@ -159,14 +159,11 @@ def solve_path(
     Rows before `warm` hold a starting point, and the others start from the rows above. If `relative`, the
     alphas come as fractions of the top of the automatic grid.
     """
-    table, notes = work.table, work.notes[0]
+    notes = work.notes[0]
     set_problem(work, design.summary, target, l1_ratio, options)
-    unpenalised = 0
-    for j in range(notes.features):
-        unpenalised += is_unpenalised(table, j)
     if notes.forgets:
         work.kept[0, -1] = work.kept[1, -1] = np.inf
-    notes.row = first - (relative or (warm == 0 and 0 < unpenalised < notes.features))
+    notes.row = first - (relative or (warm == 0 and 0 < notes.unpenalised_count < notes.features))
     status = _solve_rows(design, work, l1_ratio, options, models, first, warm, relative, False)
     if status == CRAMPED:
         return _resume_with_largest_factor(design, work, l1_ratio, options, models, first, warm, relative)

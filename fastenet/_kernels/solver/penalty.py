@@ -9,11 +9,26 @@ from ..compiler import entry, inline, kernel
 from ..moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
 from ..simd import LANES, clip, first_lanes, if_greater, lane_max, lane_sum, larger, magnitude, root, smaller, splat
 from ..vectors import Array
-from .workspace import CEILING, COEF, DIAGONAL, INVERSE, L1, L1_PER_ALPHA, L2, L2_PER_ALPHA, LOWER, NORM, UPPER, Work
+from .workspace import (
+    ACTIVE,
+    CEILING,
+    COEF,
+    DIAGONAL,
+    INVERSE,
+    L1,
+    L1_PER_ALPHA,
+    L2,
+    L2_PER_ALPHA,
+    LIST_ROWS,
+    LOWER,
+    NORM,
+    UPPER,
+    Work,
+)
 
 ROUNDING = 8 * np.finfo(np.float64).eps
 HUGE = 1e300
-DAMPING = 1e-12
+DAMPING = 1e-12, 1e-10  # of the factor and the side factor. A null direction drifts by rounding over this.
 POLISH = 1e-4  # a single fit aims this far below tol: reading X costs more than the extra iterations
 NEGLIGIBLE = 1e-9  # a penalty this small beside the data cannot be relied on to hold a coefficient back
 _FAR = 1e30  # an open bound, as a multiple of |y| / |x|: finite, so that the gap never meets inf - inf
@@ -34,11 +49,6 @@ class Options(NamedTuple):
 def coordinate_update(pull: Any, l1: Any, inverse: Any, lower: Any, upper: Any) -> Any:
     """The w in [lower, upper] that minimises w^2 / (2 inverse) - pull w + l1 |w|."""
     return clip((pull - clip(pull, -1.0 * l1, l1)) * inverse, lower, upper)
-
-
-@inline
-def is_unpenalised(table: Array, j: int) -> bool:
-    return (table[L1_PER_ALPHA, j] + table[L2_PER_ALPHA, j] == 0) & (table[LOWER, j] < table[UPPER, j])
 
 
 @inline
@@ -89,13 +99,18 @@ def set_problem(work: Work, summary: Array, target: int, l1_ratio: float, option
     table, notes = work.table, work.notes[0]
     notes.target = notes.features + target
     notes.target_squares = total_squares(summary, notes.target, options.intercept)
-    notes.rounding, notes.damping, notes.debt = ROUNDING, DAMPING, 0.0
-    notes.factored, notes.inspected = 0, -1
-    notes.stale = notes.crawling = False
+    notes.rounding, notes.inspected, notes.crawling, unpenalised = ROUNDING, -1, False, 0
+    notes.slack = ROUNDING * root(notes.target_squares)
+    for side in range(2):
+        own = work.notes[side]
+        own.factored, own.damping, own.debt, own.overtime, own.stale = 0, DAMPING[side], 0.0, 0.0, False
     for j in range(notes.features):
         l1, l2, lower, upper, diagonal = _feature_terms(summary, j, target, l1_ratio, options)
         table[L1_PER_ALPHA, j], table[L2_PER_ALPHA, j] = l1, l2
         table[LOWER, j], table[UPPER, j], table[DIAGONAL, j] = lower, upper, diagonal
+        work.lists[LIST_ROWS + ACTIVE, unpenalised] = j
+        unpenalised += (l1 + l2 == 0) & (lower < upper)
+    notes.unpenalised_count = unpenalised
     size = poison = splat(0.0)
     for j in range(0, notes.features, LANES):
         poison += 0.0 * load(table, (DIAGONAL, j))

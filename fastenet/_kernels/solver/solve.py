@@ -15,6 +15,7 @@ from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
 from .newton import newton
 from .penalty import ROUNDING, Options
 from .sweeps import sweep_while_quick
+from .unpenalised import has_few_unpenalised, settle_unpenalised
 from .workspace import ACTIVE, COEF, INVERSE, L1, L2, LOWER, SPARE, STATE, UPPER, VIOLATION, Work
 
 CONVERGED, ITERATION_LIMIT, UNRESOLVED, BAD_INPUT, INTERRUPTED, CRAMPED = range(6)
@@ -23,6 +24,7 @@ _FEW_ENTRANTS = 32
 _GROWING_ROUNDS = 12  # in each of which the support may double
 _ENERGY_PER_GAP = 0.1
 _DEAR_SWEEP = 3e4  # multiply-adds, from which a gap is not pursued past tol for its own sake
+_CAUTION = 0.01
 _CLOSE = 1e-6
 _SMALL_BESIDE_L1 = 1e-2
 _MAX_OVERTIME = 4
@@ -106,6 +108,7 @@ def solve(
     """
     notes = work.notes[0]
     stalls = rounds = 0
+    caution = 1.0
     notes.overtime = 0.0
     best_gap = best_objective = np.inf
     inherited, crowded = notes.drift, False
@@ -114,6 +117,8 @@ def solve(
         if refresh:
             refresh_state(design, work)
             inherited = notes.drift = 0.0
+        if has_few_unpenalised(work):
+            settle_unpenalised(design, work)
         correlate(design, work)
         plain_gap, scaled_gap, objective, noise, energy = duality_gap(design, work)
         notes.drift = drift = larger(notes.drift, inherited + LOST_TO_UPDATES * noise)
@@ -138,6 +143,8 @@ def solve(
 
         if gap > 0.1 * best_gap and not (crowded and rounds < _GROWING_ROUNDS):  # the sweeps that seemed quick were not
             notes.crawling = True
+            if has_few_unpenalised(work):  # settling them can undo much of a round, if they are correlated
+                caution *= _CAUTION
         has_fallen = objective < best_objective - objective_error(design, work, objective, noise)
         if has_fallen and rounds:  # so rounding was not what held it up
             notes.rounding = larger(0.5 * notes.rounding, ROUNDING)
@@ -165,7 +172,7 @@ def solve(
         if promised > allowed:
             cut = larger(cut, smaller(share_to_leave(plain_gap, scaled_gap, promised), 0.3 * calm / energy))
         least = 0.1 * notes.slack * notes.slack
-        target = larger(energy * cut, least)
+        target = larger(energy * cut * caution, least)
         limit = smaller(1 if notes.crawling else 50, options.max_iter - iterations)
         sweeps, settled = sweep_while_quick(design, work, active, target, limit)
         iterations += sweeps

@@ -19,10 +19,11 @@ from ..vectors import LINE, Array, aligned, odd_lines, padded, zeros
     VIOLATION,  # how far x'r is from the penalty's subdifferential, over NORM
     # Rows with an entry per member of the face.
     DESCENT, REMAINDER, DIRECTION, SEARCH, PRODUCT, REACH, PIVOT_INVERSE, SPARE,
+    OTHER_PIVOTS,  # of the factor that is not in use
     TABLE_ROWS,
-) = range(22)  # fmt: skip
+) = range(23)  # fmt: skip
 
-# Rows of Work.lists, which hold feature numbers.
+# Rows of Work.lists, which hold feature numbers. As many again follow, for the unpenalised features alone.
 ACTIVE, FACE, FACTORED, MARKS, LIST_ROWS = range(5)
 
 # Rows of Work.states: the residual as the design represents it, changes to it, and what it was for CEILING.
@@ -47,6 +48,7 @@ NOTES = np.dtype(
         ("stale", np.bool_),  # the ridge term has changed since the factor was made
         ("crawling", np.bool_),  # sweeps were too slow last time
         ("unpenalised", np.bool_),  # some feature has no penalty to speak of
+        ("unpenalised_count", np.int64),  # of those that have none at all, and can move
         ("inspected", np.int64),  # a checksum of those whose conditioning is known
         ("singular", np.bool_),
         ("blurred", np.bool_),
@@ -61,11 +63,12 @@ class Work(NamedTuple):
     states: Array
     kept: Array  # model i's final state, and in the last place its drift, is in row i % len(kept)
     factor: Array
-    notes: Array  # one record
+    side_factor: Array  # of the unpenalised features
+    notes: Array  # a record, and one for those
     control: Array
 
 
-LARGEST_FACTOR = 4096
+LARGEST_FACTOR, _LARGEST_SIDE_FACTOR = 4096, 100
 
 
 @allocator
@@ -75,14 +78,15 @@ def _new_factor(capacity: int) -> Array:
 
 @allocator
 def new_work(features: int, state_size: int, capacity: int, kept: Array, control: Array) -> Work:
-    notes = np.empty(1, NOTES)
+    notes = np.empty(2, NOTES)
     notes[0].features, notes[0].forgets = features, len(kept) == 0
     return Work(
         zeros(TABLE_ROWS, padded(features) + LINE),
-        np.empty((LIST_ROWS, features + LINE), np.int64),
+        np.empty((2 * LIST_ROWS, features + LINE), np.int64),
         zeros(STATE_ROWS, padded(state_size)),
         kept if len(kept) else aligned(2, padded(state_size) + LINE),
         _new_factor(capacity),
+        _new_factor(smaller(features // 2, _LARGEST_SIDE_FACTOR)),
         notes,
         control,
     )
@@ -93,4 +97,4 @@ def with_largest_factor(work: Work) -> Work:
     notes = work.notes[0]
     notes.factored, notes.debt = 0, 1e200
     factor = _new_factor(smaller(notes.features, LARGEST_FACTOR))
-    return Work(work.table, work.lists, work.states, work.kept, factor, work.notes, work.control)
+    return Work(work.table, work.lists, work.states, work.kept, factor, work.side_factor, work.notes, work.control)
