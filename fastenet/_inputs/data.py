@@ -13,7 +13,7 @@ from .._runtime.job import Job
 from .._runtime.limits import require_memory
 from .numbers import FLOAT32, FLOAT64, Names, library_of, read_floats, read_numbers
 from .sparse import read_sparse
-from .transposing import to_columns
+from .transposing import to_columns, to_rows
 
 
 def frozen(array: Array) -> Array:
@@ -66,8 +66,10 @@ def as_sparse(matrix: Any) -> Sparse:
     )
 
 
-def by_rows(X: Any) -> Dense | Sparse:
-    return as_dense(X) if type(X) is np.ndarray else as_sparse(X.tocsr())
+def by_rows(X: Any, n_jobs: int | None = 1) -> Dense | Sparse:
+    if type(X) is np.ndarray:
+        return as_dense(X)
+    return as_sparse(X) if X.format == "csr" else to_rows(as_sparse(X), Job(n_jobs))
 
 
 def read_matrix(
@@ -172,7 +174,7 @@ class Data:
             require_same_index(X, sample_weight, "sample_weight")
         self.X, self.feature_names = read_matrix(X, "X", is_part, n_jobs=n_jobs)
         self.rows, self.features = self.X.shape
-        self.is_dense = type(self.X) is np.ndarray
+        self.is_dense, self._n_jobs = type(self.X) is np.ndarray, n_jobs
         if type(y) is not np.ndarray:
             if y is None:
                 raise TypeError("y is missing: fitting requires y to be passed, but the target y is None.")
@@ -197,7 +199,7 @@ class Data:
 
     @cached_property
     def by_rows(self) -> Dense | Sparse:
-        return by_rows(self.X if self.is_dense else self.csr)
+        return by_rows(self.X, self._n_jobs)
 
     @cached_property
     def csr(self) -> Any:

@@ -1,4 +1,4 @@
-"""From compressed rows to compressed columns. SciPy's conversion has one thread, and waits for each write."""
+"""Between compressed rows and compressed columns. SciPy's conversion has one thread, and waits for each write."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _SECONDS_PER_ENTRY = 3e-9
 
 
 def to_columns(X: Sparse, job: Job) -> Sparse:
-    most = len(X.values) // X.columns + 1  # spans, each of which has a count for every column
+    most = len(X.values) // max(X.columns, 1) + 1  # spans, each of which has a count for every column
     spans = job.share(1 + (job.threads - 1) // most).ranges(X.rows, len(X.values) * _SECONDS_PER_ENTRY)
     counts = np.zeros((len(spans), X.columns), np.int64)
     job.map(lambda i: count_indices(X, *spans[i], counts[i]), range(len(spans)))
@@ -21,3 +21,7 @@ def to_columns(X: Sparse, job: Job) -> Sparse:
     for array in (values, rows, starts):
         array.setflags(write=False)
     return Sparse(values, rows, starts, X.rows, X.columns)
+
+
+def to_rows(X: Sparse, job: Job) -> Sparse:
+    return to_columns(X._replace(rows=X.columns, columns=X.rows), job)._replace(rows=X.rows, columns=X.columns)
