@@ -248,6 +248,11 @@ def test_a_slice_of_the_stress_run(first_seed):
         run_case(seed)
 
 
+def test_a_perfect_fit_with_unpenalised_features_ends():
+    """Rounding makes ever new violators, unless a solve of no iterations leaves its model alone."""
+    run_case(1143)
+
+
 @pytest.mark.parametrize("seed", [24457, 25721, 44524])
 def test_hard_cases_of_the_second_attempt(seed):
     """A faint null direction, a constant column at a huge bound, and a grid above collinear unpenalised columns."""

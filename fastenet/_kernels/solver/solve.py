@@ -104,11 +104,12 @@ def solve(
 ) -> tuple[float, float, int, int]:
     """Improve table[COEF] until the relative gap is `aim`. Returns the objective, gap, iterations and status.
 
-    The state must fit table[COEF] to within notes.drift, which may be infinite.
+    The state must fit table[COEF] to within notes.drift, which may be infinite. Unless it `is_guess`, a model that
+    takes no iterations is unchanged.
     """
     notes = work.notes[0]
     stalls = rounds = 0
-    caution = 1.0
+    settles, caution = has_few_unpenalised(work), 1.0
     notes.overtime = 0.0
     best_gap = best_objective = np.inf
     inherited, crowded = notes.drift, False
@@ -117,7 +118,7 @@ def solve(
         if refresh:
             refresh_state(design, work)
             inherited = notes.drift = 0.0
-        if has_few_unpenalised(work):
+        if settles and (is_guess or iterations):
             settle_unpenalised(design, work)
         correlate(design, work)
         plain_gap, scaled_gap, objective, noise, energy = duality_gap(design, work)
@@ -140,10 +141,13 @@ def solve(
                 break
             refresh = True
             continue
+        if settles and not is_guess and iterations == 0 < options.max_iter:
+            iterations = 1
+            continue
 
         if gap > 0.1 * best_gap and not (crowded and rounds < _GROWING_ROUNDS):  # the sweeps that seemed quick were not
             notes.crawling = True
-            if has_few_unpenalised(work):  # settling them can undo much of a round, if they are correlated
+            if settles:  # settling them can undo much of a round, if they are correlated
                 caution *= _CAUTION
         has_fallen = objective < best_objective - objective_error(design, work, objective, noise)
         if has_fallen and rounds:  # so rounding was not what held it up
