@@ -1,5 +1,8 @@
 """Between compressed rows and compressed columns. SciPy's conversion has one thread, and waits for each write."""
 
+from functools import reduce
+from itertools import accumulate
+
 import numpy as np
 
 from .._kernels.compressed import count_indices, move_entries
@@ -10,12 +13,15 @@ _SECONDS_PER_ENTRY = 3e-9
 
 
 def to_columns(X: Sparse, job: Job) -> Sparse:
-    most = len(X.values) // max(X.columns, 1) + 1  # spans, each of which has a count for every column
+    most = (
+        len(X.values) // max(8 * X.columns, 1) + 1
+    )  # spans, each of which has a count for every column, and must repay it
     spans = job.share(1 + (job.threads - 1) // most).ranges(X.rows, len(X.values) * _SECONDS_PER_ENTRY)
     counts = np.zeros((len(spans), X.columns), np.int64)
     job.map(lambda i: count_indices(X, *spans[i], counts[i]), range(len(spans)))
-    starts = np.append(0, counts.sum(axis=0).cumsum())
-    places = counts.cumsum(axis=0) - counts + starts[:-1]
+    starts = np.zeros(X.columns + 1, np.int64)
+    np.cumsum(reduce(np.add, counts), out=starts[1:])
+    places = list(accumulate(counts[:-1], initial=starts[:-1].copy()))
     values, rows = np.empty(len(X.values)), np.empty(len(X.values), np.uint32)
     job.map(lambda i: move_entries(X, *spans[i], places[i], values, rows), range(len(spans)))
     for array in (values, rows, starts):
