@@ -122,6 +122,17 @@ def random_options(rng, n, p, unit):
     return options
 
 
+def random_folds(rng, weights):
+    """A count, or up to 20 pairs that may overlap, repeat rows or leave some out. Each side has some weight."""
+    n, heavy = len(weights), rng.permutation(np.flatnonzero(weights))
+    if rng.random() < 0.4:
+        return min(rng.choice([3, 20]), n // 2)
+    tests = [np.append(heavy[0], rng.choice(heavy[2:], rng.choice([0, n // 4]))) for _ in range(rng.choice([1, 6, 20]))]
+    if rng.random() < 0.5:
+        return [(np.delete(np.arange(n), test), test) for test in tests]
+    return [(np.append(heavy[1], rng.choice(n, n)), test) for test in tests]
+
+
 def run_case(seed):
     rng = np.random.default_rng(seed)
     n, p = int(rng.choice([1, 2, 5, 12, 30, 80, 300])), int(rng.choice([1, 2, 3, 8, 17, 40, 150]))
@@ -162,7 +173,7 @@ def run_case(seed):
             if l1_ratio > 0 and "bounds" not in options:
                 assert not result.coef[0][Judge(X, y, 1.0, l1_ratio, **options).l1 > 0].any()
         elif entry == "cv":
-            result = fastenet.fit_cv(given, y, 8, l1_ratio, cv=3, **options)
+            result = fastenet.fit_cv(given, y, 8, l1_ratio, cv=random_folds(rng, weights), **options)
             on_rows(result, (), weights, result.alpha)
             assert np.isfinite(result.mse).all()
         elif entry == "groups":

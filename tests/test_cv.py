@@ -1,14 +1,17 @@
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import model_selection as splitters
+from sklearn.datasets import load_diabetes
 from sklearn.linear_model import ElasticNetCV
 
 import fastenet
 from fastenet import fit, fit_cv, fit_path
+from fastenet._engine.sample import merged, moments_of
 
 from .data import regression
 
@@ -33,7 +36,9 @@ def test_scikit_learn_agrees(route, problem):
         splitters.ShuffleSplit(2, train_size=0.5, test_size=0.2, random_state=0),
         splitters.RepeatedKFold(n_splits=3, n_repeats=4, random_state=0),
         splitters.GroupKFold(3),
+        splitters.ShuffleSplit(9, train_size=0.2, test_size=0.01, random_state=0),
         [(np.arange(300).repeat(2)[7:], np.arange(250, 400))],
+        [(np.arange(200), np.array([203, 201, 201, 204])), (np.arange(40).repeat(np.arange(40)), np.arange(400))],
     ],
 )
 def test_each_fold_is_a_fit_on_its_training_rows_alone(route, cv, convert):
@@ -83,10 +88,56 @@ def test_each_target_chooses_for_itself(route):
         assert_allclose(together.oof_predictions[:, t], alone.oof_predictions, atol=1e-5)
 
 
-def test_leave_one_out():
-    X, y = regression(15, 3)
-    misses = [fit(np.delete(X, i, 0), np.delete(y, i), 0.1).predict(X[[i]])[0] - y[i] for i in range(15)]
-    assert_allclose(fit_cv(X, y, [0.1], cv=15, tol=1e-12).mse[0], np.square(misses), rtol=1e-3)
+@pytest.mark.parametrize("rows", [15, 16, 17, 29, 30, 31, 45])
+@pytest.mark.parametrize("listed", [False, True])
+def test_leave_one_out_ridge_has_its_closed_form(rows, listed):
+    X, y = regression(rows, 3)
+    A = np.column_stack([X, np.ones(rows)])
+    hat = A @ np.linalg.solve(A.T @ A + np.diag([0.1 * (rows - 1)] * 3 + [0]), A.T)
+    misses = (y - hat @ y) / (1 - np.diag(hat))
+    result = fit_cv(X, y, [0.1], 0.0, cv=splitters.LeaveOneOut() if listed else rows, tol=1e-14)
+    assert_allclose(result.mse[0], misses**2, atol=1e-5)
+    assert_allclose(result.oof_predictions, y - misses, atol=1e-5)
+
+
+def test_repeated_folds_share_their_passes():
+    X, y = regression(3000, 5)
+    with mock.patch("fastenet._engine.fold_sources.moments_of", wraps=moments_of) as read:
+        fit_cv(X, y, 5, cv=splitters.RepeatedKFold(n_splits=10, n_repeats=3, random_state=0))
+    assert sum(call.args[0].size for call in read.call_args_list) == 3 * len(X)
+
+
+def test_many_folds_merge_few_parts_each():
+    X, y = regression(300, 5)
+    with mock.patch("fastenet._engine.fold_sources.merged", wraps=merged) as merge:
+        fit_cv(X, y, 2, cv=300)
+    assert max(len(call.args[0]) for call in merge.call_args_list) <= 16
+
+
+@pytest.mark.parametrize("convert", [np.asfortranarray, lambda X: X.astype(np.float32), sparse.csr_array])
+def test_errors_on_rows_span_blocks_and_panels(convert):
+    X, y = regression(420, 150)
+    X, weights = X.astype(np.float32).astype(float), np.arange(420) % 4
+    result = fit_cv(convert(X), y, 6, cv=3, sample_weight=weights, tol=1e-13)
+    path = fit_path(X[140:], y[140:], result.alphas, sample_weight=weights[140:], tol=1e-13)
+    assert_allclose(result.mse[:, 0], np.average((path.predict(X[:140]).T - y[:140]) ** 2, 1, weights[:140]), 1e-5)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
+def test_the_units_of_standardised_columns_do_not_matter(route, problem, l1_ratio):
+    X, y = problem
+    units = np.geomspace(1e-4, 1e3, X.shape[1])
+    plain, scaled = (fit_cv(A, y, 15, l1_ratio, standardize=True, tol=1e-13) for A in (X, X * units))
+    assert_allclose(scaled.alphas, plain.alphas)
+    assert_allclose(scaled.mse, plain.mse, 1e-5)
+
+
+@pytest.mark.filterwarnings("error::fastenet.GridEdgeWarning")
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1), (1e-3, 1e4), (1e5, 1e-3)])
+def test_the_ridge_grid_holds_the_best_alpha_in_any_units(x_unit, y_unit):
+    X, y = load_diabetes(return_X_y=True)
+    best = fit_cv(X, y, np.geomspace(1e-9, 1e3, 200), 0.0).mse.mean(axis=1).min()
+    assert fit_cv(X * x_unit, y * y_unit, l1_ratio=0.0).mse.mean(axis=1).min() < 1.002 * best * y_unit**2
 
 
 @pytest.mark.filterwarnings("error::fastenet.GridEdgeWarning")

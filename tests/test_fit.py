@@ -73,7 +73,7 @@ def test_ridge_has_its_closed_form(shape):
         expected = centred.T @ np.linalg.solve(centred @ centred.T + len(y) * alpha * np.eye(len(y)), y - y.mean())
         assert_allclose(coef, expected, atol=1e-5 * np.linalg.norm(expected))
         assert intercept == pytest.approx(y.mean() - X.mean(axis=0) @ expected, abs=1e-5)
-    assert path.alphas[0] == pytest.approx(1000 * np.abs(centred.T @ y).max() / len(y))
+    assert path.alphas[0] == pytest.approx(X.var(axis=0).mean() * max(10, shape[1] / 30))
 
 
 @pytest.mark.parametrize("alphas", [[0.7], [5.0, 0.01]])
@@ -90,6 +90,16 @@ def test_wide_ridge_with_weights_and_factors_has_its_closed_form(order, targets,
         expected = (A / factors).T @ np.linalg.solve(A / factors @ A.T + len(A) * alpha * np.eye(len(A)), B)
         assert_allclose(path.coef[:, a], expected.T, atol=1e-6 * np.linalg.norm(expected))
     assert np.all(path.n_iter == 1)
+
+
+def test_wide_ridge_gives_each_target_its_own_factors_and_grid():
+    X, Y = regression(40, 1500, targets=3)
+    factors = np.random.default_rng(0).choice([0.5, 4, np.inf], (3, 1500))
+    path = fit_path(X, Y, 4, 0.0, penalty_factor=factors)
+    assert np.all(path.n_iter == 1)
+    for t in range(3):
+        assert path.alphas[t, 0] == pytest.approx((X.var(axis=0) / factors[t]).sum() / 30)
+        assert_optimal(path, X, Y[:, t], path.alphas[t, 3], 0.0, (t, 3), penalty_factor=factors[t])
 
 
 @pytest.mark.parametrize("tol", [0.3, 1e-2, 1e-4])

@@ -1,5 +1,7 @@
 """Each model of a batch, group, window or resample is that problem alone."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -48,6 +50,43 @@ def test_a_long_list_is_cut_into_slabs(monkeypatch):
     expected = fit_batch(Xs, ys, np.linspace(0.1, 1, 30))
     monkeypatch.setattr("fastenet._inputs.batch._SLAB_VALUES", 500)
     assert_array_equal(fit_batch(Xs, ys, np.linspace(0.1, 1, 30)).coef, expected.coef)
+
+
+@pytest.mark.parametrize("alpha", [0.1, "cv"])
+def test_large_members_of_a_list_are_read_in_place(alpha):
+    Xs, ys = batch([(40, 30), (60_000, 30), (25, 30), (9, 30), (50_000, 30)])
+    fit_batch(Xs, ys, alpha)
+    tracemalloc.start()
+    result = fit_batch(Xs, ys, alpha)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < Xs[1].nbytes / 2
+    for i in range(5):
+        assert_optimal(result, Xs[i], ys[i], result.alpha[i], index=i)
+    Xs[4][5, 2] = Xs[3][1, 7] = np.nan
+    with pytest.raises(ValueError, match="Problem 3: X has NaN or a missing value at row 1, column 7"):
+        fit_batch(Xs, ys, alpha)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
+def test_large_and_small_groups_choose_as_fit_cv_does(l1_ratio):
+    X, y = regression(40_000, 40)
+    groups, weights = np.minimum(np.arange(40_000) % 400, 2), 1.0 + np.arange(40_000) % 3
+    result = fit_groups(X, y, groups, "cv", l1_ratio, alphas=15, sample_weight=weights, tol=1e-12)
+    for group in range(3):
+        own = groups == group
+        alone = fit_cv(X[own], y[own], 15, l1_ratio, sample_weight=weights[own], tol=1e-12)
+        assert result.alpha[group] == pytest.approx(alone.alpha)
+
+
+@pytest.mark.parametrize("weighted_rows", [8, 24])
+def test_folds_without_weight_are_left_out_on_every_route(route, weighted_rows):
+    X, y = regression(40, 5)
+    weights = np.arange(40) < weighted_rows
+    result = fit_batch([X], [y], "cv", alphas=15, sample_weight=[weights], tol=1e-12)
+    X, y = X[weights], y[weights]
+    expected = fit_cv(X, y, 15, cv=3, tol=1e-12).alpha if weighted_rows > 8 else fastenet.fit_path(X, y, 1).alphas[0]
+    assert result.alpha[0] == pytest.approx(expected)
 
 
 def test_frames_in_a_batch_are_matched_by_name(problem):
@@ -158,6 +197,12 @@ def test_rolling_does_not_drift_after_an_outlier():
     result = fit_rolling(X, y, 50, 0.05)
     for i in (101, 150, 29_950):
         assert_optimal(result, X[i : i + 50], y[i : i + 50], 0.05, index=i)
+
+
+def test_a_few_long_sparse_windows():
+    X, y = sparse.random_array((2000, 400), density=0.01, random_state=0).tocsc(), np.sin(np.arange(2000))
+    result = fit_rolling(X, y, 1500, 1e-3, step=250, halflife=900)
+    assert_optimal(result, X[500:], y[500:], 1e-3, index=2, sample_weight=2 ** (np.arange(1500) / 900))
 
 
 def test_rolling_on_wide_data():

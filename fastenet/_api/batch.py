@@ -1,6 +1,7 @@
 """`fit_batch` and `fit_groups`."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,8 @@ from .._inputs.options import (
     read_starts,
 )
 from .._kernels.control import MODELS_FITTED
-from .._kernels.row_sets import RowSets, sort_rows
+from .._kernels.labels import sort_rows
+from .._kernels.row_sets import RowSets
 from .._kernels.solver.models import ALPHA, STATUS
 from .._kernels.solver.solve import BAD_INPUT
 from .._kernels.vectors import Array
@@ -57,28 +59,38 @@ def _read_penalty(
 
 
 def _solve(
-    data: Data, sets: RowSets, penalty: Tuning | Array, task: Task, check: Callable[[], None] | None, job: Job
+    data: Data, sets: RowSets, penalty: Tuning | Array, task: Task, check: Callable[[], None], job: Job
 ) -> _Solved:
-    """`check` refuses bad values. If the fits are brief and will meet every value, it is run only when one does."""
-    route, seconds, _ = route_of(data, sets, 1)
-    is_plain = route == MOMENTS and not isinstance(penalty, Tuning) and len(data.weights) == 0
-    if check and not (is_plain and seconds * len(sets.offsets) < _BRIEF):
+    """`check` refuses bad values. If the fits will meet every value, it is run only when one does."""
+    route = route_of(data, sets, 1, task.l1_ratio)[0]
+    if route != MOMENTS or isinstance(penalty, Tuning) or len(data.weights):
         check()
     if isinstance(penalty, Tuning):
         alphas, falling, converged = choose_alphas(data, sets, penalty, task, job)
     else:
         alphas, falling, converged = penalty, np.zeros(penalty.shape, bool), True
     models = solve_sets(data, sets, alphas[..., None], task, job)
-    if check and np.any(models.extras[:, STATUS] == BAD_INPUT):
+    if np.any(models.extras[:, STATUS] == BAD_INPUT):
         check()
     return _Solved(models, falling, converged, route)
 
 
-def _run(work: Callable[[], Any], rows: int, columns: Any, count: int, penalty: Tuning | Array, job: Job) -> Any:
+def _run(
+    work: Callable[[Callable[[], None]], Any], check: Callable[[], None],
+    rows: int, columns: Any, count: int, penalty: Tuning | Array, job: Job,
+) -> Any:  # fmt: skip
+    """`work` is given a `check` that runs once at most. Unless the work is brief, that is before it starts."""
     each = 1 + penalty.grid.shape[1] * penalty.folds if isinstance(penalty, Tuning) else 1
     job.stage(MODELS_FITTED, count * columns.targets * each)
     solving = count * columns.targets * each * gram_solve_seconds(rows / count, columns.features)
-    return job.run(work, solving + moments_seconds(rows, columns.features, columns.targets, None))
+    seconds, check = solving + moments_seconds(rows, columns.features, columns.targets, None), cache(check)
+
+    def checked_work() -> Any:
+        if seconds > _BRIEF:
+            check()
+        return work(check)
+
+    return job.run(checked_work, seconds)
 
 
 def _check_slab(slab: Slab, data: Data, names: Any, job: Job) -> None:
@@ -143,20 +155,21 @@ def fit_batch(
             pieces.append((slab, columns.feature_names, Task(l1_ratio, options, start)))
             n_features[slab.problems] = columns.features
 
-    def solve_slab(slab: Slab, data: Data, task: Task, check: Callable[[], None] | None) -> _Solved:
-        own = penalty if isinstance(penalty, Tuning) else penalty[slab.problems]
-        return _solve(data, RowSets(IN_ORDER, slab.offsets, NO_SEEDS, False), own, task, check, job)
+    rows = sum(int(slab.offsets[-1]) for slab, _, _ in pieces)
 
-    def work() -> list[_Solved]:
-        if len(pieces) == 1:
-            slab, names, task = pieces[0]
-            data = slab.load()
-            return [solve_slab(slab, data, task, lambda: _check_slab(slab, data, names, job))]
+    def check_all() -> None:
         for slab, names, _ in pieces:
             _check_slab(slab, slab.load(), names, job)
-        return [solve_slab(slab, slab.load(), task, None) for slab, _, task in pieces]
 
-    solved = _run(work, sum(slab.offsets[-1] for slab, _, _ in pieces), first, count, penalty, job)
+    def solve_slab(check: Callable[[], None], piece: tuple[Slab, Any, Task]) -> _Solved:
+        slab, _, task = piece
+        own = penalty if isinstance(penalty, Tuning) else penalty[slab.problems]
+        sets, inner = RowSets(IN_ORDER, slab.offsets, NO_SEEDS, False), job.share(round(rows / slab.offsets[-1]))
+        return _solve(slab.load(), sets, own, task, check, inner)
+
+    solved = _run(
+        lambda check: job.map(partial(solve_slab, check), pieces), check_all, rows, first, count, penalty, job
+    )
     models = Models.join([part.models.widened(n_features.max()) for part in solved])
     falling = np.concatenate([part.still_falling for part in solved])
     names = first.feature_names
@@ -232,7 +245,8 @@ def fit_groups(
     The other options are those of `fit`.
     """
     require_same_index(X, groups, "groups")
-    data = Data(X, y, sample_weight)
+    job = Job(*read_running(n_jobs, progress))
+    data = Data(X, y, sample_weight, n_jobs=job.threads)
     labels, codes = read_groups(groups, data.rows)
     axes = {"group": len(labels), **target_axis(data)}
     penalty = _read_penalty(
@@ -241,7 +255,6 @@ def fit_groups(
     options = read_options(data, fit_intercept, standardize, penalty_factor, bounds, positive, tol, max_iter)
     start = read_starts(coef_init, data, tuple(axes.values()))
     task = Task(read_real(l1_ratio, "l1_ratio", 0.0, 1.0), options, start)
-    job = Job(*read_running(n_jobs, progress))
 
     def check() -> None:
         if not values_are_good(data, job) and (found := data.first_bad_value()):
@@ -249,11 +262,11 @@ def fit_groups(
         if len(data.weights) and (empty := np.flatnonzero(np.bincount(codes, data.weights) == 0)).size:
             raise ValueError(f"sample_weight is zero for every row of group {list_some(labels[empty])}.")
 
-    def work() -> _Solved:
+    def work(check: Callable[[], None]) -> _Solved:
         offsets = np.concatenate([[0], np.cumsum(np.bincount(codes))])
         return _solve(data, RowSets(sort_rows(codes, offsets), offsets, NO_SEEDS, False), penalty, task, check, job)
 
-    solved = _run(work, data.rows, data, len(labels), penalty, job)
+    solved = _run(work, check, data.rows, data, len(labels), penalty, job)
     check_convergence(solved.models.extras, options, not solved.folds_converged)
     fields = _fields(solved.models, solved.still_falling, penalty, axes, task.l1_ratio, solved.route)
     return wrap(GroupResult, solved.models, axes, data, groups=labels, **fields)

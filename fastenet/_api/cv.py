@@ -1,6 +1,6 @@
 """`fit_cv`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from .._engine.choice import Choice, choose
 from .._engine.cross_validation import Scores, cross_validate, fit_folds, out_of_fold, polish
 from .._engine.direct import variances_of
-from .._engine.fold_sources import MomentFolds, RowFolds, prepare_folds
+from .._engine.fold_sources import Family, MomentFolds, families
 from .._engine.moments import Moments, stack_of
 from .._engine.prediction import predict_rows
 from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds
@@ -25,6 +25,7 @@ from .._inputs.options import (
     read_running,
     read_start,
 )
+from .._kernels.control import ROWS_READ
 from .._kernels.solver.models import INTERCEPT
 from .._kernels.vectors import Array
 from .._results.single import CVResult, PathResult
@@ -85,16 +86,18 @@ def fit_cv(
         folds = read_folds(cv, groups, X, y, problem.rows)
         route, seconds = choose_route(problem, problem.rows, grid.shape[1] * len(ratios), folds.count, not any(ratios))
 
-    def fold_source(job: Job) -> RowFolds | MomentFolds:
+    def fold_source(job: Job) -> Iterator[Family]:
         if pieces:
-            return MomentFolds(stack_of(pieces), parts, problem.features, options, None)
+            return iter([MomentFolds(stack_of(pieces), parts, 0, problem.features, options, None)])
         assert folds is not None
-        return prepare_folds(problem, folds, route, options, job)
+        return families(problem, folds, route, options, job)
 
     job = Job(*running)
 
     def work() -> tuple[Scores, Choice, Array]:
-        scores = cross_validate(fold_source(job), problem.features, grid, relative, ratios, start, job)
+        count = folds.count if folds else len(parts.test)
+        job.stage(ROWS_READ, folds.rows if folds else 0)
+        scores = cross_validate(fold_source(job), count, problem.features, grid, relative, ratios, start, job)
         choice = choose(scores.alphas, scores.mse)
         chosen = np.ravel_multi_index((range(problem.targets), choice.ratio, choice.by_rule(rule)), scores.alphas.shape)
         return scores._replace(path=polish(scores, chosen, np.take(ratios, choice.ratio), job)), choice, chosen
@@ -170,7 +173,7 @@ def _second_pass(
         if unchanged and not unchanged():
             raise ValueError("X or y has changed since fit_cv, so out-of-fold predictions cannot be made from it.")
         job = Job(*running)
-        models = job.run(lambda: fit_folds(fold_source(job), alphas, ratios, job), seconds)
+        models = job.run(lambda: fit_folds(fold_source(job), folds.count, alphas, ratios, job), seconds)
         if lazy_X is not None:
             from .._engine.partitions import predict_by_each
 

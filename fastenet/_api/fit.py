@@ -183,7 +183,8 @@ def fit_path(
     """`fit` at each of `alphas`: the values, or how many to space evenly on a log scale.
 
     An automatic grid runs from the least alpha that leaves every penalised coefficient at 0 down to `eps`
-    times that. `coef_init` is a start for the largest alpha. The other options are those of `fit`.
+    times that. Ridge has no such alpha, and starts from at least ten times the mean variance of a column.
+    `coef_init` is a start for the largest alpha. The other options are those of `fit`.
     """
     n_jobs, progress = read_running(n_jobs, progress)
     problem = read_problem(X, y, sample_weight, n_jobs)

@@ -55,7 +55,8 @@ def fit_resamples(
     `alphas`, in place of `alpha`, gives a path for each, on one grid as in `fit_path`. `random_state` is a seed
     or a NumPy generator, and decides the result whatever `n_jobs` is. The other options are those of `fit`.
     """
-    data = Data(X, y, sample_weight)
+    job = Job(*read_running(n_jobs, progress))
+    data = Data(X, y, sample_weight, n_jobs=job.threads)
     if (alpha is None) == (alphas is None):
         raise ValueError("Give either alpha or alphas.")
     count, method = read_count(n_resamples, "n_resamples"), read_choice(method, "method", ("bootstrap", "subsample"))
@@ -74,8 +75,7 @@ def fit_resamples(
         random_state = random_state.randint(2**31)
     seeds = np.random.default_rng(random_state).integers(2**63, size=count)
     sets = RowSets(np.flatnonzero(eligible), IN_ORDER, seeds, method == "bootstrap")
-    route, seconds, _ = route_of(data, sets, grid.shape[-1])
-    job = Job(*read_running(n_jobs, progress))
+    route, seconds, _ = route_of(data, sets, grid.shape[-1], task.l1_ratio)
 
     def work() -> Any:
         if not values_are_good(data, job):

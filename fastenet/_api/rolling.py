@@ -77,7 +77,8 @@ def fit_rolling(
     `step` rows on. With `halflife`, a row's weight halves for every that many rows of age. `alpha` is a number
     or one for each window. The other options are those of `fit`.
     """
-    data = Data(X, y, sample_weight)
+    job = Job(*read_running(n_jobs, progress))
+    data = Data(X, y, sample_weight, n_jobs=job.threads)
     starts, ends = _windows(data, window, step, min_rows)
     halflife = math.inf if halflife is None else read_positive(halflife, "halflife")
     if len(data.weights):
@@ -87,7 +88,6 @@ def fit_rolling(
     alphas = np.broadcast_to(read_alpha(alpha, shape), shape).reshape(len(ends), data.targets, 1)
     options = read_options(data, fit_intercept, standardize, penalty_factor, bounds, positive, tol, max_iter)
     task = Task(read_real(l1_ratio, "l1_ratio", 0.0, 1.0), options, read_starts(coef_init, data, shape))
-    job = Job(*read_running(n_jobs, progress))
 
     def work() -> Any:
         summary = Survey(Sample(data, UNWEIGHTED), True, job).summary

@@ -1,6 +1,9 @@
 """Paths over folds, and the refits at the chosen penalty."""
 
 import copy
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +15,7 @@ from .._kernels.solver.penalty import POLISH
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .._runtime.limits import require_memory
-from .fold_sources import MomentFolds, RowFolds
+from .fold_sources import Family
 from .models import Models, dense
 from .routes import SMALL_WORKSPACE
 from .solvers import Solver, grid_tops, solve_in_any_order
@@ -27,22 +30,22 @@ class Scores(NamedTuple):
 
 
 def cross_validate(
-    source: RowFolds | MomentFolds, features: int, grid: Array, relative: bool, ratios: list[float],
+    families: Iterator[Family], folds: int, features: int, grid: Array, relative: bool, ratios: list[float],
     start: Array | None, job: Job,
 ) -> Scores:  # fmt: skip
     targets, count = grid.shape
-    require_memory(8.0 * grid.size * len(ratios) * source.count, "The errors of all folds")
-    whole = source.solver(None, job.share(1))
+    require_memory(8.0 * grid.size * len(ratios) * folds, "The errors of all folds")
+    eldest = next(families)
+    whole = eldest.solver(None, job.share(1))
     alphas = np.repeat(grid[:, None], len(ratios), axis=1)
     for r, ratio in enumerate(ratios if relative else []):
         alphas[:, r] *= grid_tops(whole, targets, ratio, job)
-    mse = np.empty((*alphas.shape, source.count))
-    job.stage(MODELS_FITTED, alphas.size * (source.count + 1) + relative * targets * len(ratios))
-    inner = job.share(source.count + 1)
+    mse = np.empty((*alphas.shape, folds))
+    job.stage(MODELS_FITTED, alphas.size * (folds + 1) + relative * targets * np.count_nonzero(ratios))
     step = max(1, int(SMALL_WORKSPACE / 8 / (8 * count * features)))  # targets whose paths stay in cache
     starts = None if start is None else np.broadcast_to(start, (targets, features))
 
-    def run(fold: int | None) -> Any:
+    def run(family: Family, inner: Job, fold: int | None) -> Any:
         if fold is None:
             paths = [
                 solve_in_any_order(whole, 0, alphas[:, r], False, ratio, starts, inner)
@@ -50,7 +53,7 @@ def cross_validate(
             ]
             by_target = np.arange(alphas.size).reshape(len(ratios), targets, count).swapaxes(0, 1).ravel()
             return paths[0] if len(paths) == 1 else Models.join(paths).take(by_target)
-        solver, score, failures = source.solver(fold, inner), source.scorer(fold), []
+        solver, score, failures = family.solver(fold, inner), family.scorer(fold), []
         for r, ratio in enumerate(ratios):
             for first in range(0, targets, step):
                 some = slice(first, first + step)
@@ -62,7 +65,11 @@ def cross_validate(
                 failures.append(models.extras[models.extras[:, STATUS] != 0])
         return np.concatenate(failures)
 
-    path, *failures = job.map(run, [None, *range(source.count)])
+    outcomes: list[Any] = []
+    for family in chain([eldest], families):
+        members = [None] * (family is eldest) + [*family.members]
+        outcomes += job.map(partial(run, family, job.share(len(members))), members)
+    path, *failures = outcomes
     return Scores(alphas, mse, path, whole, np.concatenate(failures))
 
 
@@ -89,12 +96,13 @@ def polish(scores: Scores, chosen: Array, ratios: Array, job: Job) -> Models:
     return Models.join([path, after]).take(positions)
 
 
-def fit_folds(source: RowFolds | MomentFolds, alphas: Array, ratios: Array, job: Job) -> list[Models]:
-    inner = job.share(source.count)
-    job.stage(MODELS_FITTED, source.count * len(alphas))
-    return job.map(
-        lambda fold: _solve_chosen(source.solver(fold, inner), alphas, ratios, None, inner), range(source.count)
-    )
+def fit_folds(families: Iterator[Family], folds: int, alphas: Array, ratios: Array, job: Job) -> list[Models]:
+    def run(family: Family, fold: int) -> Models:
+        inner = job.share(len(family.members))
+        return _solve_chosen(family.solver(fold, inner), alphas, ratios, None, inner)
+
+    job.stage(MODELS_FITTED, folds * len(alphas))
+    return [models for family in families for models in job.map(partial(run, family), family.members)]
 
 
 def out_of_fold(folds: Folds, predict: Any, targets: int) -> Array:

@@ -1,5 +1,10 @@
-"""Where each fold gets its solver and its errors: from its rows, or from merged moments."""
+"""Where each fold gets its solver and its errors: from its rows, or from merged moments.
 
+Folds come in *families*, each of which shares one pass over X.
+"""
+
+import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -7,10 +12,9 @@ import numpy as np
 
 from .._inputs.data import IN_ORDER, Data
 from .._inputs.folds import Folds, Parts
-from .._kernels.control import ROWS_READ
 from .._kernels.errors import add_errors_on_rows, errors_from_moments
+from .._kernels.labels import sort_rows
 from .._kernels.moments import HEADER, WEIGHT, complete
-from .._kernels.row_sets import sort_rows
 from .._kernels.solver.models import INTERCEPT
 from .._kernels.solver.penalty import Options
 from .._kernels.vectors import Array
@@ -19,7 +23,7 @@ from .._runtime.limits import require_memory
 from .direct import DirectSolver
 from .models import Models
 from .prediction import predict_rows
-from .routes import MOMENTS, SMALL_WORKSPACE, moments_bytes
+from .routes import FEW_PARTS, MOMENTS, READ_RATE, SMALL_WORKSPACE, moments_bytes
 from .sample import (
     Sample,
     blank_moments,
@@ -32,6 +36,10 @@ from .sample import (
 from .sketch import SharedSketch
 from .solvers import Solver, prepare
 
+_FEWEST_PARTS = 4  # with room for fewer, a pass for each fold is as quick
+_PART_SECONDS = 3e-5  # of Python
+_SPARSE_COST = 8  # of an entry, in dense values
+
 
 def _require_weight(weight: float, side: str, fold: int) -> None:
     if weight == 0:
@@ -41,12 +49,9 @@ def _require_weight(weight: float, side: str, fold: int) -> None:
 class RowFolds:
     """Each fold solves on its own rows of X, which it reads where they are."""
 
-    def __init__(self, data: Data, folds: Folds, route: str, options: Options) -> None:
+    def __init__(self, data: Data, folds: Folds, first: int, route: str, options: Options) -> None:
         self.data, self.folds, self.route, self.options = data, folds, route, options
-        self.count, self._sketch = folds.count, SharedSketch()
-        for fold in range(folds.count if len(data.weights) else 0):
-            _require_weight(data.weights[folds.train(fold)].sum(), "training", fold)
-            _require_weight(data.weights[folds.test(fold)].sum(), "test", fold)
+        self.members, self._sketch = range(first, folds.count), SharedSketch()
 
     def sample(self, fold: int | None) -> Sample:
         return Sample(self.data, self.data.weights, IN_ORDER if fold is None else self.folds.train(fold), self._sketch)
@@ -56,39 +61,51 @@ class RowFolds:
         return prepare(self.sample(fold), self.route, self.options, job)
 
     def scorer(self, fold: int) -> Any:
-        data, test = self.data, self.folds.test(fold)
+        data, (test, uses) = self.data, np.unique(self.folds.test(fold), return_counts=True)
+        weights = uses * data.weights[test] if len(data.weights) else uses
+        roots = np.sqrt(weights / weights.sum())
 
         def score(first_target: int, models: Models, errors: Array) -> None:
             for t, own in enumerate(errors):
                 some, target = slice(t * len(own), (t + 1) * len(own)), first_target + t
                 if models.rows is not None:
-                    rows = data.weights, test, 0, len(test)
-                    add_errors_on_rows(data.by_rows, data.dense_targets, *rows, target, models.rows[some], own)
+                    add_errors_on_rows(data.by_rows, data.dense_targets, test, roots, target, models.rows[some], own)
                 else:
                     misses = predict_rows(data, test, models.coef[some])
                     misses += models.extras[some, INTERCEPT] - data.Y[test, target, None]
-                    own[:] = np.average(misses**2, 0, data.weights[test] if len(data.weights) else None)
+                    own[:] = np.average(misses**2, 0, weights)
 
         return score
+
+    def is_small(self, fold: int) -> bool:
+        """Whether its test rows hold fewer numbers than their X'X."""
+        data = self.data
+        each = data.features if data.is_dense else _SPARSE_COST * data.X.nnz / data.rows
+        return len(self.folds.test(fold)) * each < data.features**2
 
 
 class MomentFolds:
     """Each fold merges the moments of its parts. `rows` is where they came from, if that is at hand."""
 
-    def __init__(self, stack: Array, parts: Parts, features: int, options: Options, rows: RowFolds | None) -> None:
-        self.stack, self.parts, self.features, self.options, self.rows = stack, parts, features, options, rows
-        self.count = len(parts.train)
-        for fold in range(self.count):
-            _require_weight(stack[parts.train[fold], WEIGHT, HEADER].sum(), "training", fold)
-            _require_weight(stack[parts.test[fold], WEIGHT, HEADER].sum(), "test", fold)
+    def __init__(
+        self, stack: Array, parts: Parts, first: int, features: int, options: Options, rows: RowFolds | None
+    ) -> None:
+        self.stack, self.features, self.options, self.rows = stack, features, options, rows
+        self.members = range(first, first + len(parts.test))
+        self._train, self._test = (dict(zip(self.members, side, strict=True)) for side in (parts.train, parts.test))
+        for fold in self.members:
+            _require_weight(stack[self._train[fold], WEIGHT, HEADER].sum(), "training", fold)
+            _require_weight(stack[self._test[fold], WEIGHT, HEADER].sum(), "test", fold)
 
     def solver(self, fold: int | None, job: Job) -> Solver:
-        moments = merged(self.stack, None if fold is None else self.parts.train[fold])
+        moments = merged(self.stack, None if fold is None else self._train[fold])
         sample = partial(self.rows.sample, fold) if self.rows else None
         return DirectSolver.from_moments(moments, self.features, self.options, sample)
 
     def scorer(self, fold: int) -> Any:
-        moments = merged(self.stack, self.parts.test[fold])
+        if self.rows and self.rows.is_small(fold):
+            return self.rows.scorer(fold)
+        moments = merged(self.stack, self._test[fold])
         complete(moments, True)
 
         def score(first_target: int, models: Models, errors: Array) -> None:
@@ -101,29 +118,51 @@ class MomentFolds:
         return score
 
 
-def prepare_folds(data: Data, folds: Folds, route: str, options: Options, job: Job) -> RowFolds | MomentFolds:
-    check_skipped_rows(data, job)
-    rows = RowFolds(data, folds, route, options)
-    size = moments_bytes(data.features, data.targets)
-    # Parts must be few enough to hold, and for merging them to be quicker than reading rows again.
-    one_for_each_fold = min(folds.count + 1, 64 * SMALL_WORKSPACE / size)
-    limit = max(one_for_each_fold, min(max(data.values.nbytes / 4, SMALL_WORKSPACE) / size, data.rows / 50))
-    parts = folds.parts(limit) if route == MOMENTS else None
-    if parts is None:
-        return rows
-    count = len(parts.offsets) - 1
-    require_memory(count * size, f"The moments of {count} sets of rows")
-    stack = blank_moments(data.features, data.targets, count)
+Family = RowFolds | MomentFolds
+
+
+def _most_parts(data: Data, folds: int) -> int:
+    """They must be few enough to hold, and setting them up and merging them must cost less than a pass."""
+    size, seconds = moments_bytes(data.features, data.targets), seconds_to_summarize(data, data.rows)
+    room = max(min(folds + 1, 64 * SMALL_WORKSPACE / size), max(data.values.nbytes / 4, SMALL_WORKSPACE) / size)
+    worthwhile = min(math.sqrt(seconds / (size / 8 / READ_RATE)), seconds / _PART_SECONDS)
+    return int(min(room, max(worthwhile, FEW_PARTS)))
+
+
+def _summarize_parts(data: Data, parts: Parts, wanted: Array, stack: Array, job: Job) -> None:
     order = np.arange(data.rows) if parts.labels is None else sort_rows(parts.labels, parts.offsets)
-    seconds = seconds_to_summarize(data, data.rows)
-    side_by_side = count % job.threads == 0 or seconds < 0.01 * count
-    outer, inner = (job, job.share(count)) if side_by_side else (job.share(job.threads), job.share(1))
+    sizes = np.diff(parts.offsets)[wanted]
+    seconds = seconds_to_summarize(data, sizes.sum())
+    is_even = len(sizes) % job.threads == 0 or seconds < 0.01 * len(sizes)
+    side_by_side = is_even and (sizes.max() - 1) * job.threads <= sizes.sum()
+    outer, inner = (job, job.share(len(sizes))) if side_by_side else (job.share(job.threads), job.share(1))
 
     def summarize_part(i: int) -> None:
         stack[i] = moments_of(Sample(data, data.weights, order[parts.offsets[i] : parts.offsets[i + 1]]), inner)
 
-    job.stage(ROWS_READ, data.rows)
-    outer.map(summarize_part, range(count), seconds)
-    if not all(map(is_finite, stack)):
+    outer.map(summarize_part, wanted, seconds)
+    if not all(is_finite(stack[i]) for i in wanted):
         data.refuse_values()
-    return MomentFolds(stack, parts, data.features, options, rows)
+
+
+def families(data: Data, folds: Folds, route: str, options: Options, job: Job) -> Iterator[Family]:
+    """Each one overwrites the last. Only the first can solve on all rows."""
+    check_skipped_rows(data, job)
+    for fold in range(0 if data.weights.all() else folds.count):
+        _require_weight(data.weights[folds.train(fold)].sum(), "training", fold)
+        _require_weight(data.weights[folds.test(fold)].sum(), "test", fold)
+    limit = _most_parts(data, folds.count) if route == MOMENTS else 0
+    first, stack = 0, np.empty(0)
+    while first < folds.count:
+        rows = RowFolds(data, folds, first, route, options)
+        if limit < _FEWEST_PARTS or not (parts := folds.parts(first, limit)).test:
+            yield rows
+            return
+        count = len(parts.offsets) - 1
+        if count > len(stack):
+            require_memory(count * moments_bytes(data.features, data.targets), f"The moments of {count} sets of rows")
+            stack = blank_moments(data.features, data.targets, count)
+        wanted = np.unique(np.concatenate(parts.train + parts.test)) if first else np.arange(count)
+        _summarize_parts(data, parts, wanted, stack, job)
+        yield MomentFolds(stack[:count], parts, first, data.features, options, rows)
+        first += len(parts.test)

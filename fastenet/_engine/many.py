@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._inputs.data import Data
-from .._inputs.folds import ContiguousFolds, ListedFolds
+from .._inputs.folds import ContiguousFolds, Folds, ListedFolds
 from .._kernels.row_sets import RowSets, draw_weights, score_row_sets, solve_row_sets
 from .._kernels.solver.designs import Gram
 from .._kernels.solver.models import STATUS
@@ -18,17 +19,21 @@ from .._kernels.windows import LEVEL_BITS, solve_windows
 from .._runtime.job import Job
 from .choice import choose
 from .cross_validation import cross_validate
-from .fold_sources import prepare_folds
+from .fold_sources import families
 from .models import Models, blank_models, dense
 from .orthogonal import resolve
-from .routes import MOMENTS, ROUNDED, SMALL_WORKSPACE, WORKING_SET, choose_route, moments_bytes
-from .sample import Sample, blank_columns, blank_moments
+from .routes import MOMENTS, ROUNDED, SMALL_WORKSPACE, WORKING_SET, choose_route, moments_bytes, moments_seconds
+from .sample import Sample, blank_columns, blank_moments, seconds_to_summarize
 from .single import is_worth_rounding, solve_single
 from .solvers import prepare
 
 NO_SEEDS = np.empty(0, np.int64)
 _ONE_BY_ONE = WORKING_SET, ROUNDED  # the routes that have no compiled loop
 _PIECES = 16  # for each thread, so that they end together
+_HEAVY = 5e-4  # seconds of reading a problem's folds
+_READINGS, _FIRST_READINGS = 12, 4  # of a row, by the windows that share it, and of the first window, by the threads
+_ONE_FIT = 3e-4  # seconds of Python
+_LONG = 4  # rows for each feature, from which reading them takes longer than solving
 
 
 class Task(NamedTuple):
@@ -42,10 +47,12 @@ class Task(NamedTuple):
         return None if self.start is None else np.broadcast_to(self.start, (*shape[:2], self.start.shape[-1]))[problem]
 
 
-def _rows_alone(data: Data, rows: Any, fading: Any = 1.0) -> Sample:
+def _rows_alone(data: Data, rows: Any, fading: Array | None = None) -> Sample:
     """Some rows as data of their own, so that a pass over them costs no more than they do."""
-    X = data.X[rows] if data.is_dense else data.csr[rows]
-    part = Data(X, data.Y[rows], (data.weights[rows] if len(data.weights) else 1.0) * fading)
+    Y, weights = data.Y[rows], data.weights[rows] if len(data.weights) else None
+    if fading is not None:
+        weights = fading if weights is None else weights * fading
+    part = Data(data.X if len(Y) == data.rows else (data.X if data.is_dense else data.csr)[rows], Y, weights)
     return Sample(part, part.weights)
 
 
@@ -58,11 +65,11 @@ def _sample_of(data: Data, sets: RowSets, i: int) -> Sample:
     return Sample(data, drawn)
 
 
-def route_of(data: Data, sets: RowSets, alphas: int) -> tuple[str, float, int]:
+def route_of(data: Data, sets: RowSets, alphas: int, l1_ratio: float) -> tuple[str, float, int]:
     """The route, the seconds for the largest problem, and its rows."""
     sizes = np.array([len(sets.order)]) if len(sets.seeds) else np.diff(sets.offsets)
     rows = int(sizes.max())
-    route, seconds = choose_route(data, rows, alphas)
+    route, seconds = choose_route(data, rows, alphas, is_ridge=l1_ratio == 0)
     if alphas == 1 and data.is_dense and is_worth_rounding(data, int(sizes.mean())):
         return ROUNDED, seconds, rows
     return route, seconds, rows
@@ -79,7 +86,7 @@ def _workspace(data: Data, route: str, rows: int) -> Any:
 
 
 def _solve_alone(sample: Sample, alphas: Array, task: Task, start: Array | None, job: Job) -> Models:
-    route = choose_route(sample.data, sample.size, alphas.shape[-1])[0]
+    route = choose_route(sample.data, sample.size, alphas.shape[-1], is_ridge=task.l1_ratio == 0)[0]
     data = copy.copy(sample.data)
     data.weights = sample.weights
     if found := solve_single(data, route, alphas, task.l1_ratio, task.options, start, job):
@@ -96,7 +103,7 @@ def _finish(rows: Array, statuses: list[int], sample_of: Callable[[int], Sample]
 
 def solve_sets(data: Data, sets: RowSets, alphas: Array, task: Task, job: Job) -> Models:
     """`alphas` is (problems, targets, alphas), running downwards."""
-    route, seconds, most_rows = route_of(data, sets, alphas.shape[-1])
+    route, seconds, most_rows = route_of(data, sets, alphas.shape[-1], task.l1_ratio)
     count = len(alphas)
     if route in _ONE_BY_ONE:
         inner = job.share(job.threads if len(sets.seeds) else count)  # resamples' bits must not depend on n_jobs
@@ -126,10 +133,26 @@ class Tuning(NamedTuple):
     rule: str
 
 
+def _usable_folds(part: Data, count: int) -> tuple[Folds, bool]:
+    """The contiguous folds that have weight on both sides. If none has, a stand-in and False."""
+    even = ContiguousFolds(min(count, part.rows), part.rows)
+    has_weight = np.add.reduceat(part.weights, even.edges[:-1]) > 0 if len(part.weights) else np.ones(even.count, bool)
+    if has_weight.sum() < 2:
+        return ListedFolds([(np.arange(part.rows),) * 2], part.rows), False  # type: ignore[list-item]
+    if has_weight.all():
+        return even, True
+    return ListedFolds([(None, even.test(fold)) for fold in has_weight.nonzero()[0].tolist()], part.rows), True
+
+
 def choose_alphas(data: Data, sets: RowSets, search: Tuning, task: Task, job: Job) -> tuple[Array, Array, bool]:
     """Each problem's and target's alpha, whether its error was still falling, and whether all folds converged."""
     grid, count = search.grid, len(sets.offsets) - 1
-    route, seconds, most_rows = route_of(data, sets, grid.shape[1])
+    # The compiled loop reads a problem's rows again for each fold. With many, sharing moments repays some Python.
+    sizes = np.diff(sets.offsets)
+    is_light = sizes * search.folds * seconds_to_summarize(data, data.rows) < _HEAVY * data.rows
+    is_light |= sizes < _LONG * data.features
+    most_rows = int(sizes[is_light].max(initial=1))
+    route, seconds = choose_route(data, most_rows, grid.shape[1])
     folds = min(search.folds, most_rows)
     chosen, falling = np.empty((count, data.targets)), np.empty((count, data.targets), bool)
 
@@ -150,22 +173,23 @@ def choose_alphas(data: Data, sets: RowSets, search: Tuning, task: Task, job: Jo
             alphas = (tops[..., None] * grid).reshape(tops.size, 1, -1)
             record(slice(first, first + len(tops)), alphas, errors.reshape(tops.size, 1, folds, -1).swapaxes(2, 3))
 
-    def score_one(i: int) -> bool:
-        part, inner = _sample_of(data, sets, i).data, job.share(count)
-        even = ContiguousFolds(min(search.folds, part.rows), part.rows)
-        pairs = [(even.train(fold), even.test(fold)) for fold in range(even.count)]
-        pairs = [pair for pair in pairs if all(part.weights[rows].any() for rows in pair)]
-        usable = ListedFolds(pairs or [(np.arange(part.rows),) * 2], part.rows)  # type: ignore[list-item]
-        source = prepare_folds(part, usable, choose_route(part, part.rows, grid.shape[1])[0], task.options, inner)
-        scores = cross_validate(source, data.features, grid, search.relative, [task.l1_ratio], None, inner)
-        record(slice(i, i + 1), scores.alphas, scores.mse if pairs else scores.mse * np.nan)
+    def score_one(inner: Job, i: int) -> bool:
+        part = _sample_of(data, sets, i).data
+        usable, can_be_scored = _usable_folds(part, search.folds)
+        source = families(part, usable, choose_route(part, part.rows, grid.shape[1])[0], task.options, inner)
+        scores = cross_validate(
+            source, usable.count, data.features, grid, search.relative, [task.l1_ratio], None, inner
+        )
+        record(slice(i, i + 1), scores.alphas, scores.mse if can_be_scored else scores.mse * np.nan)
         return len(scores.fold_failures) == 0
 
-    is_compiled = route not in _ONE_BY_ONE
-    statuses = np.full(count, CONVERGED if is_compiled else UNRESOLVED)
-    if is_compiled:
+    statuses = np.where(is_light & (route not in _ONE_BY_ONE), CONVERGED, UNRESOLVED)
+    if np.any(statuses == CONVERGED):
         job.map(score_span, job.ranges(count, count * folds * seconds, _PIECES))
-    converged = all(job.map(score_one, np.flatnonzero(statuses == UNRESOLVED).tolist()))
+    alone = np.flatnonzero(statuses == UNRESOLVED)
+    converged = all(
+        job.map(partial(score_one, job.share(max(len(alone), 1))), alone[np.argsort(-sizes[alone])].tolist())
+    )
     return chosen, falling, converged and not np.any(statuses == ITERATION_LIMIT)
 
 
@@ -176,7 +200,8 @@ def solve_rolling(
     count, longest = len(ends), int((ends - starts).max())
 
     def window(i: int) -> Sample:
-        return _rows_alone(data, slice(starts[i], ends[i]), np.exp(-decay * np.arange(ends[i] - starts[i])[::-1]))
+        fading = np.exp(-decay * np.arange(ends[i] - starts[i])[::-1]) if decay else None
+        return _rows_alone(data, slice(starts[i], ends[i]), fading)
 
     def solve_span_one_by_one(span: tuple[int, int]) -> Models:
         start, inner, models = task.start_of(span[0], alphas.shape), job.share(count), []
@@ -186,8 +211,12 @@ def solve_rolling(
         return Models.join(models)
 
     # Updating moments costs the same whatever the window, so they serve far past the shape that suits one fit.
+    # But they take rows as dense ones, and several times each.
     route, seconds = choose_route(data, longest, 1)
-    if route != MOMENTS and 4 * moments_bytes(data.features, data.targets) > SMALL_WORKSPACE:
+    readings = _FIRST_READINGS * longest + _READINGS * (ends[-1] - ends[0])
+    updating = moments_seconds(readings, data.features, data.targets, None)
+    is_large = route != MOMENTS and 4 * moments_bytes(data.features, data.targets) > SMALL_WORKSPACE
+    if is_large or updating > count * (seconds + _ONE_FIT):
         return Models.join(job.map(solve_span_one_by_one, job.ranges(count, count * seconds))), route
     rows = blank_models(alphas.shape, data.features, alphas, task.start)
 

@@ -58,7 +58,8 @@ def _lay_out(lengths: Any, cv: Any, groups: Any) -> Layout:
     starts = np.cumsum([0, *lengths])
     rows = int(starts[-1])
     folds = read_folds(cv, groups, np.empty((rows, 0)), None, rows)
-    if (parts := folds.parts(_MOST_PARTS)) is None:
+    parts = folds.parts(0, _MOST_PARTS)
+    if len(parts.test) < folds.count:
         raise ValueError(f"cv cuts the rows into more than {_MOST_PARTS} kinds, the limit with Dask. Use fewer folds.")
     return starts, folds, parts
 

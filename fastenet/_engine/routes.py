@@ -15,6 +15,7 @@ MOMENTS, COLUMNS, WORKING_SET, STRIP, ROUNDED = "moments", "columns", "working s
 MAX_MOMENT_COLUMNS = 10_000
 SMALL_WORKSPACE = 2**23  # bytes that are allowed whatever the size of X
 VERY_OBLONG = 20  # times as many rows as columns, or the reverse, from which the workspace must be a small part of X
+FEW_PARTS = 16  # sets of rows whose moments are always worth merging, if there is room
 WIDE_RIDGE = 2  # times as many columns as rows, from which ridge is solved as an n x n system
 
 # Multiply-adds a second.
@@ -95,7 +96,7 @@ def route_costs(
     else:  # a path's working set would keep some 50 numbers for each row
         suits = 8.0 * columns * columns <= max(SMALL_WORKSPACE, 48.0 * nonzeros + 400.0 * rows / (folds + 1))
     if suits and columns <= MAX_MOMENT_COLUMNS and fits_in_memory(4 * gram):
-        merging = folds * folds * columns * columns / 2 / READ_RATE
+        merging = folds * min(folds, FEW_PARTS) * columns * columns / 2 / READ_RATE
         solving = paths * alphas * gram_solve_seconds(rows, columns)
         if nonzeros is not None and alphas > 1:  # sparse columns are little correlated, so bundles are quick
             solving /= 5
@@ -112,10 +113,8 @@ def choose_route(data: Any, rows: int, alphas: int, folds: int = 0, is_ridge: bo
     costs = route_costs(rows, data.features, alphas, data.targets, nonzeros, folds)
     route = min(costs, key=costs.__getitem__)
     # That route solves wide ridge as an n x n system. Folds side by side would compete for LAPACK's threads.
-    is_wide = (
-        data.features > WIDE_RIDGE * (5 if folds else 1) * rows and rows * data.features * min(alphas, 8) > _SMALL_RIDGE
-    )
-    if is_ridge and is_wide and WORKING_SET in costs and data.is_dense:
+    is_wide = is_ridge and data.is_dense and data.features > WIDE_RIDGE * (5 if folds else 1) * rows
+    if is_wide and WORKING_SET in costs and rows * data.features * min(alphas * data.targets, 8) > _SMALL_RIDGE:
         route = WORKING_SET
     # With many columns, the time depends too much on the data for the call ever to count as a short one.
     is_open_ended = route == WORKING_SET or data.features > _FEW_COLUMNS

@@ -15,11 +15,10 @@ from .._runtime.job import Job
 from .gates import NEAR_MISS, most_eager
 from .models import Models, nonzero_part
 from .outside import Outside
-from .routes import WIDE_RIDGE, has_outgrown
+from .routes import has_outgrown
 from .sketch import sketch_for
 from .subproblem import Subproblem
 from .survey import Survey
-from .wide_ridge import solve_wide_ridge
 
 # Sparse columns cost little to bring in and much to solve on.
 _SPARSE_NEAR_MISS, _SPARSE_HASTE = 0.8, 5
@@ -41,15 +40,8 @@ class Search:
         self.haste = 1  # a multiple of the usual number of candidates
         self.near_miss = NEAR_MISS if survey.data.is_dense else _SPARSE_NEAR_MISS
         terms = penalty_terms(survey.summary, target, l1_ratio, options)
-        l1, l2, lower, upper = terms
-        self.movable = lower < upper
+        self.movable = terms[2] < terms[3]
         self.movable_count = np.count_nonzero(self.movable)
-        self.wide_ridge = None  # its l2, if it is one
-        if l1_ratio == 0 and survey.data.is_dense and self.movable_count > WIDE_RIDGE * len(survey.rows):
-            is_plain = np.where(self.movable, np.isinf(lower) & np.isinf(upper), lower == 0)
-            # Then a set is needed only for the top of its grid.
-            if is_plain.all() and 2 * np.count_nonzero(self.movable & (l2 == 0)) < len(survey.rows):
-                self.wide_ridge, l1[:] = l2.copy(), l2
         self.outside = Outside(survey, terms, job)
         self.forced = self.outside.forced
         self.urges = self.outside.urges
@@ -58,15 +50,8 @@ class Search:
     def path(self, alphas: Array, relative: bool, start: Array | None) -> Models:
         if len(alphas) == 1 and not (relative or self.survey.data.is_dense):
             self.haste = _SPARSE_HASTE
-        if relative or self.wide_ridge is None:
-            alphas = alphas * self._begin(alphas[0], relative, start)
-        if self.wide_ridge is not None:
-            problem = self.survey, self.target, np.flatnonzero(self.movable), self.wide_ridge
-            if alphas[-1] > 0 and (models := solve_wide_ridge(*problem, alphas, self.options.tol, self.job)):
-                return models
-            self.forced = self.movable
-            self._begin(alphas[0], False, start)
-        if self.wide_ridge is None and (sketch := sketch_for(self.survey.sample, len(alphas), self.job)):
+        alphas = alphas * self._begin(alphas[0], relative, start)
+        if sketch := sketch_for(self.survey.sample, len(alphas), self.job):
             self.outside.use_sketch(sketch)
         spent = self._approach(alphas[0]) if not relative and (self.movable & ~self.forced).any() else 0.0
         return Models.from_nonzero_parts(self._rounds(alphas, spent), len(self.urges))

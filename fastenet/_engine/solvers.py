@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.solver.models import ALPHA
-from .._kernels.solver.penalty import Options
+from .._kernels.solver.penalty import Options, ridge_top
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .direct import DirectSolver
@@ -35,6 +35,8 @@ def solve_in_any_order(
     solver: Solver, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Any, job: Job
 ) -> Models:
     """Solve downwards, which is what warm starts like, and return the models in the order given."""
+    if relative and l1_ratio == 0:
+        alphas, relative = alphas * grid_tops(solver, len(alphas), l1_ratio, job), False
     if start is not None:
         start = np.broadcast_to(start, (len(alphas), start.shape[-1]))
     if relative or alphas.shape[1] == 1 or not np.count_nonzero(alphas[:, 1:] > alphas[:, :-1]):
@@ -46,4 +48,6 @@ def solve_in_any_order(
 
 def grid_tops(solver: Solver, targets: int, l1_ratio: float, job: Job) -> Array:
     """Where each target's automatic grid starts, as a column."""
+    if l1_ratio == 0:  # no model is needed
+        return np.array([[ridge_top(solver.summary, t, solver.options)] for t in range(targets)])
     return solver.solve(0, np.ones((targets, 1)), True, l1_ratio, None, job).extras[:, ALPHA, None]

@@ -15,14 +15,14 @@ from .._kernels.gather import gather_dense
 from .._kernels.moments import MEAN
 from .._kernels.set_products import add_outer_products
 from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
-from .._kernels.solver.penalty import ROUNDING
+from .._kernels.solver.penalty import ROUNDING, Options, penalty_terms
 from .._kernels.solver.solve import CONVERGED
 from .._kernels.solver.workspace import SPARE, TABLE_ROWS
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import WORTH_A_THREAD, Job
 from .codes import blank_gram
 from .models import Models, blank_models
-from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE
+from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE, WIDE_RIDGE
 from .sample import aligned_array, odd_width
 from .survey import Survey
 
@@ -100,7 +100,7 @@ class _Scaled:
         return K
 
     def fit(self, multipliers: Array, coef: Array) -> Array:
-        """Set coef = multipliers Z, and return coef Z'. Each has a row for each alpha."""
+        """Set coef = multipliers Z, and return coef Z'. Each has a row for each model."""
         n, count = self.rows, len(self.features)
         if len(multipliers) > 1:
             fitted = np.zeros(multipliers.shape)
@@ -123,9 +123,13 @@ def _by_factor(K: Array, n: int, alpha: float, job: Job) -> Callable[[Array], Ar
     table = aligned_array((TABLE_ROWS, K.shape[1]))
 
     def solve(right: Array) -> Array:
-        table[SPARE, :n] = right[0]
-        divide(K, n, table)
-        return table[SPARE, None, :n]
+        solved = np.empty(right.shape)
+        for i, row in enumerate(right):
+            job.check()
+            table[SPARE, :n] = row
+            divide(K, n, table)
+            solved[i] = table[SPARE, :n]
+        return solved
 
     return solve if factorise(K, n, alpha, table, job.control) else None
 
@@ -138,7 +142,7 @@ def _solver_for(Z: _Scaled, free: _Unpenalised, alphas: Array) -> Callable[[Arra
             K = Z.system()
             if len(free.features):
                 free.remove_from_system(K[:n, :n])
-            if survey.data.targets == len(alphas) == 1 and alphas[0] > _SAFELY_DEFINITE * np.trace(K):
+            if alphas.min() == alphas.max() > _SAFELY_DEFINITE * np.trace(K):
                 return _by_factor(K, n, float(alphas[0]), Z.job)
             survey.spectrum = key, *np.linalg.eigh(K[:n, :n])
         _, eigenvalues, vectors = survey.spectrum
@@ -146,35 +150,53 @@ def _solver_for(Z: _Scaled, free: _Unpenalised, alphas: Array) -> Callable[[Arra
     return lambda right: (shrinkage * (right @ vectors)) @ vectors.T
 
 
-def solve_wide_ridge(
-    survey: Survey, target: int, features: Array, l2: Array, alphas: Array, tol: float, job: Job
-) -> Models | None:
-    """The path over `features`, with all others at 0. None if rounding keeps it from reaching `tol`."""
-    is_free = l2[features] == 0
-    p, y, Z = survey.data.features, survey.target(target), _Scaled(survey, features[~is_free], l2, job)
-    free = _Unpenalised(survey, features[is_free])
+def _solve_alike(survey: Survey, first_target: int, alphas: Array, options: Options, job: Job) -> Models | None:
+    """The targets have the same penalty factors."""
+    p, n = survey.data.features, len(survey.rows)
+    _, l2, lower, upper = penalty_terms(survey.summary, first_target, 0.0, options)
+    movable = lower < upper
+    is_plain = np.where(movable, np.isinf(lower) & np.isinf(upper), lower == 0).all()
+    held, loose = np.flatnonzero(movable & (l2 > 0)), np.flatnonzero(movable & (l2 == 0))
+    if not (is_plain and len(held) + len(loose) > WIDE_RIDGE * n and 2 * len(loose) < n):
+        return None
+    rows = blank_models(alphas.shape, p, alphas).reshape(alphas.size, -1)
+    targets, each, alphas = range(first_target, first_target + len(alphas)), alphas.shape[1], alphas.ravel()
+    Z, free = _Scaled(survey, held, l2, job), _Unpenalised(survey, loose)
     if not (free.is_clear and (solve := _solver_for(Z, free, alphas))):
         return None
-    floor, misses = ROUNDING * np.square(y).sum(), np.tile(free.removed_from(y), (len(alphas), 1))
-    multipliers, coef = np.zeros(misses.shape), np.empty((len(alphas), len(Z.features)))  # r / alpha, and w on Z
+    Y = np.repeat([survey.target(t) for t in targets], each, axis=0)
+    floors, misses = ROUNDING * np.square(Y).sum(axis=1), free.removed_from(Y)
+    multipliers, coef = np.zeros(Y.shape), rows[:, : len(held)]  # r / alpha, and w on Z
     for _ in range(_REFINEMENTS):
         multipliers = free.removed_from(multipliers + solve(misses))
-        left_over = y - Z.fit(multipliers, coef)
+        left_over = Y - Z.fit(multipliers, coef)
         residuals = free.removed_from(left_over)
         misses = residuals - alphas[:, None] * multipliers
         objectives = ((residuals**2).sum(axis=1) + alphas * np.einsum("aj,aj->a", coef, coef)) / 2
         gaps = (misses**2).sum(axis=1) / 2
-        if np.all(gaps <= np.maximum(tol * objectives - floor, floor)):
+        if np.all(gaps <= np.maximum(options.tol * objectives - floors, floors)):
             break
     else:
         return None
     coef *= Z.scales
-    rows = blank_models(alphas.shape, p, alphas)
-    rows[:, :p] = 0.0
-    rows[:, Z.features if len(Z.features) < p else slice(p)], rows[:, free.features] = coef, free.fit(left_over)
-    offsets = np.einsum("aj,j->a", rows[:, :p], survey.shifts)
-    rows[:, INTERCEPT] = survey.intercept * survey.summary[p + target, MEAN] - offsets
+    if len(held) < p:
+        coef, rows[:, :p] = coef.copy(), 0.0
+        rows[:, held], rows[:, loose] = coef, free.fit(left_over)
+    means = np.repeat(survey.summary[p + np.array(targets), MEAN], each)
+    rows[:, INTERCEPT] = survey.intercept * means - np.einsum("aj,j->a", rows[:, :p], survey.shifts)
     rows[:, OBJECTIVE] = objectives / survey.weight
-    rows[:, GAP] = (gaps + floor) / np.maximum(objectives, gaps + floor + 1e-300)
+    rows[:, GAP] = (gaps + floors) / np.maximum(objectives, gaps + floors + 1e-300)
     rows[:, ITERATIONS], rows[:, STATUS] = 1, CONVERGED
     return Models.from_rows(rows)
+
+
+def solve_wide_ridge(survey: Survey, first_target: int, alphas: Array, options: Options, job: Job) -> Models | None:
+    """A path for each row of `alphas`. None if the problem is not of this kind, or rounding keeps it from `tol`."""
+    if not (survey.data.is_dense and survey.data.features > WIDE_RIDGE * len(survey.rows) and alphas.min() > 0):
+        return None
+    if len(options.factors) <= 1:
+        return _solve_alike(survey, first_target, alphas, options, job)
+    inner = job.share(len(alphas))
+    each = job.map(lambda t: _solve_alike(survey, first_target + t, alphas[[t]], options, inner), range(len(alphas)))
+    found = [models for models in each if models]
+    return Models.join(found) if len(found) == len(each) else None

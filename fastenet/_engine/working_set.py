@@ -19,6 +19,7 @@ from .routes import MOMENTS, route_costs
 from .sample import Sample, moments_of
 from .search import OutgrownError, Search
 from .survey import Survey
+from .wide_ridge import solve_wide_ridge
 
 
 class WorkingSetSolver:
@@ -38,6 +39,8 @@ class WorkingSetSolver:
         self, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Array | None, job: Job
     ) -> Models:
         """As `DirectSolver.solve`."""
+        if l1_ratio == 0 and (found := solve_wide_ridge(self.survey, first_target, alphas, self.options, job)):
+            return found
         inner = job.share(len(alphas))
 
         def solve_target(t: int) -> Models:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +11,15 @@ from .._kernels.vectors import Array
 from .data import Data
 from .numbers import read_numbers
 
-_SLAB_VALUES = 2**21
+_SLAB_VALUES = 2**19
+_OWN_SLAB = 2**17  # values, from which copying a problem costs more than a call of its own
+_SPARSE_COPY = 8  # dense values that cost as much to copy as a sparse entry
 
 
 class Slab(NamedTuple):
     problems: Array  # their positions in the batch
     offsets: Array  # where each one's rows start
-    load: Callable[[], Data]  # copies, unless X is one contiguous array, so only one slab is held at a time
+    load: Callable[[], Data]  # it may copy, so a thread holds only one slab at a time
 
 
 class Columns(NamedTuple):
@@ -29,9 +32,10 @@ class Columns(NamedTuple):
     has_target_axis: bool
 
 
-def _spans(offsets: Array, features: int) -> list[tuple[int, int]]:
-    firsts = np.flatnonzero(np.diff(offsets[:-1] * features // _SLAB_VALUES, prepend=-1)).tolist()
-    return list(zip(firsts, [*firsts[1:], len(offsets) - 1], strict=True))
+def _spans(sizes: Array) -> list[tuple[int, int]]:
+    is_large = sizes >= _OWN_SLAB
+    is_first = (np.diff((np.cumsum(sizes) - sizes) // _SLAB_VALUES, prepend=-1) > 0) | is_large | np.roll(is_large, 1)
+    return list(pairwise([*np.flatnonzero(is_first).tolist(), len(sizes)]))
 
 
 def _from_array(Xs: Array, ys: Any, weights: Any) -> dict[Any, tuple[Columns, list[Slab]]]:
@@ -53,7 +57,8 @@ def _from_array(Xs: Array, ys: Any, weights: Any) -> dict[Any, tuple[Columns, li
         return Data(Xs[first:last].reshape(rows, p), ys[first:last].reshape(rows, *ys.shape[2:]), own, True, False)
 
     offsets = np.arange(count + 1) * n
-    spans = [(0, count)] if Xs.flags.c_contiguous and Xs.dtype in (np.float64, np.float32) else _spans(offsets, p)
+    is_ready = Xs.flags.c_contiguous and Xs.dtype in (np.float64, np.float32)
+    spans = [(0, count)] if is_ready else _spans(np.full(count, n * p))
     slabs = [Slab(np.arange(a, b), offsets[: b - a + 1], partial(load, a, b)) for a, b in spans]
     return {None: (Columns(p, None, ys[0, 0].size, None, ys.ndim == 3), slabs)}
 
@@ -70,6 +75,8 @@ def _is_plain(X: Any, y: Any) -> bool:
 
 
 def _stack(members: list[tuple[Any, Any, Any]]) -> Data:
+    if len(members) == 1:
+        return Data(*members[0], True, False)
     Xs, ys, weights = zip(*members, strict=True)
     if type(Xs[0]) is np.ndarray:
         X = np.concatenate(Xs)
@@ -121,7 +128,7 @@ def _from_list(Xs: Any, ys: Any, weights: Any) -> dict[Any, tuple[Columns, list[
     result = {}
     for key, (columns, positions, members) in kinds.items():
         offsets = np.cumsum([0, *(len(member[1]) for member in members)])
-        spans = _spans(offsets, columns.features if key[2] else 10)
+        spans = _spans(np.array([X.size if key[2] else _SPARSE_COPY * X.nnz + len(y) for X, y, _ in members]))
         slabs = [
             Slab(np.array(positions[a:b]), offsets[a : b + 1] - offsets[a], partial(_stack, members[a:b]))
             for a, b in spans

@@ -98,7 +98,7 @@ def read_matrix(
 
 
 def _all_sparse_around_zero(frame: Any) -> bool:
-    return all(getattr(dtype, "fill_value", None) == 0 for dtype in frame.dtypes)
+    return all(getattr(column.dtype, "fill_value", None) == 0 for _, column in frame.items())
 
 
 def require_same_index(X: Any, other: Any, name: str) -> None:

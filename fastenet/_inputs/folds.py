@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._kernels.labels import cut_parts
 from .._kernels.vectors import Array
 from .numbers import read_count
 
+Pair = tuple[Array | None, Array]  # train, or None for all the rows but those of test
+
 
 class Parts(NamedTuple):
-    """Sets of rows that every fold treats alike, so that each is read once and folds are unions of them."""
+    """Sets of rows that some folds all treat alike, so that each is read once and those folds are unions of them."""
 
     offsets: Array  # part i has offsets[i + 1] - offsets[i] rows
     labels: Array | None  # each row's part, unless the parts are contiguous
@@ -18,9 +21,10 @@ class Parts(NamedTuple):
     test: list[Array]
 
 
-def one_part_per_fold(offsets: Array) -> Parts:
+def one_part_per_fold(offsets: Array, tested: Array | None = None) -> Parts:
     everything = np.arange(len(offsets) - 1)
-    return Parts(offsets, None, [np.delete(everything, i) for i in everything], list(everything[:, None]))
+    tested = everything if tested is None else tested
+    return Parts(offsets, None, [np.delete(everything, i) for i in tested], list(tested[:, None]))
 
 
 class ContiguousFolds:
@@ -37,40 +41,48 @@ class ContiguousFolds:
     def test(self, fold: int) -> Array:
         return np.arange(self.edges[fold], self.edges[fold + 1])
 
-    def parts(self, limit: float) -> Parts | None:
-        return one_part_per_fold(self.edges) if self.count <= limit else None
+    def parts(self, first: int, limit: int) -> Parts:
+        """For as many folds from `first` on as need at most `limit` parts."""
+        before = int(first > 0)
+        edges = self.edges[first : first + limit - before + 1]
+        edges = edges if edges[-1] == self.rows else edges[:-1]  # the rows after them are a part too
+        offsets = np.concatenate([self.edges[:before], edges[edges < self.rows], self.edges[-1:]])
+        return one_part_per_fold(offsets, before + np.arange(len(edges) - 1))
 
 
 class ListedFolds:
-    def __init__(self, pairs: list[tuple[Array, Array]], rows: int) -> None:
+    def __init__(self, pairs: list[Pair], rows: int) -> None:
         self.pairs, self.count, self.rows = pairs, len(pairs), rows
 
     def train(self, fold: int) -> Array:
-        return self.pairs[fold][0]
+        train, test = self.pairs[fold]
+        return np.delete(np.arange(self.rows), test) if train is None else train
 
     def test(self, fold: int) -> Array:
         return self.pairs[fold][1]
 
-    def parts(self, limit: float) -> Parts | None:
-        """None if there would be more than `limit`."""
-        labels, count = np.zeros(self.rows, np.int64), 1
-        for train, test in self.pairs:
-            for rows in (train, test):
-                uses = np.bincount(rows, minlength=self.rows)
-                labels += count * uses
-                count *= int(uses.max()) + 1
-                if count > 4096 or rows is self.pairs[-1][1]:
-                    present = np.bincount(labels) > 0
-                    labels, count = (np.cumsum(present) - 1)[labels], int(present.sum())
-                    if count > limit:
-                        return None
-        sizes = np.bincount(labels)
+    def parts(self, first: int, limit: int) -> Parts:
+        """As for contiguous folds. There may be no such fold."""
+        labels, sizes, pairs = np.zeros(self.rows, np.int64), np.array([self.rows]), []
+        for train, test in self.pairs[first:]:
+            new_labels = labels.copy()
+            new_sizes = cut_parts(new_labels, sizes, test)
+            new_sizes = new_sizes if train is None else cut_parts(new_labels, new_sizes, train)
+            if np.count_nonzero(new_sizes) > limit:
+                break
+            labels, sizes = new_labels, new_sizes
+            pairs.append((train, test))
+        labels, sizes = (np.cumsum(sizes > 0) - 1)[labels], sizes[sizes > 0]
+        everything = np.arange(len(sizes))
 
         def members(rows: Array) -> Array:
-            return np.repeat(np.arange(count), np.bincount(labels[rows], minlength=count) // sizes)
+            return np.repeat(everything, np.bincount(labels[rows], minlength=len(sizes)) // sizes)
 
-        trained, tested = ([members(pair[side]) for pair in self.pairs] for side in (0, 1))
-        return Parts(np.concatenate([[0], np.cumsum(sizes)]), labels, trained, tested)
+        tested = [members(test) for _, test in pairs]
+        trained = [
+            np.delete(everything, tested[i]) if own is None else members(own) for i, (own, _) in enumerate(pairs)
+        ]
+        return Parts(np.append(0, np.cumsum(sizes)), labels, trained, tested)
 
 
 Folds = ContiguousFolds | ListedFolds
@@ -87,7 +99,20 @@ def _read_rows(indices: Any, rows: int, what: str) -> Array:
     if indices.min() < 0 or indices.max() >= rows:
         bad = indices.min() if indices.min() < 0 else indices.max()
         raise ValueError(f"cv: {what} has the row index {bad}, which is out of range for {rows} rows.")
-    return np.array(indices, dtype=np.int64)
+    return indices
+
+
+def _read_pair(pair: Any, rows: int, fold: int) -> Pair:
+    if not hasattr(pair, "__len__") or len(pair) != 2:
+        raise ValueError(f"cv: fold {fold} is not a (train, test) pair.")
+    train = _read_rows(pair[0], rows, f"the training set of fold {fold}")
+    test = np.array(_read_rows(pair[1], rows, f"the test set of fold {fold}"), np.int64)
+    if len(train) + len(test) == rows:
+        is_listed = np.zeros(rows, bool)
+        is_listed[train] = is_listed[test] = True
+        if is_listed.all():
+            return None, test
+    return np.array(train, np.int64), test
 
 
 def read_folds(cv: Any, groups: Any, X: Any, y: Any, rows: int) -> Folds:
@@ -100,12 +125,8 @@ def read_folds(cv: Any, groups: Any, X: Any, y: Any, rows: int) -> Folds:
         return ContiguousFolds(read_count(cv, "cv", 2), rows)
     if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
         raise TypeError(f"cv must be a number of folds, a splitter or (train, test) pairs, not {cv!r}.")
-    pairs = []
-    for fold, pair in enumerate(cv.split(X, y, groups) if hasattr(cv, "split") else cv):
-        if not hasattr(pair, "__len__") or len(pair) != 2:
-            raise ValueError(f"cv: fold {fold} is not a (train, test) pair.")
-        train = _read_rows(pair[0], rows, f"the training set of fold {fold}")
-        pairs.append((train, _read_rows(pair[1], rows, f"the test set of fold {fold}")))
+    splits = cv.split(X, y, groups) if hasattr(cv, "split") else cv
+    pairs = [_read_pair(pair, rows, fold) for fold, pair in enumerate(splits)]
     if not pairs:
         raise ValueError("cv has no folds. A generator of splits can be used only once.")
     return ListedFolds(pairs, rows)

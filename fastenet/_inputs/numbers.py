@@ -60,30 +60,30 @@ def _from_objects(values: Array, where: str) -> Array:
 
 
 def _from_pandas(table: Any, name: str) -> tuple[Array, Names]:
-    frame = table.to_frame() if table.ndim == 1 else table
-    dtypes = frame.dtypes.tolist()
+    dtypes = [table.dtype] if table.ndim == 1 else table.dtypes.tolist()
     distinct = set(dtypes)
     if any(dtype.kind not in "fiub" for dtype in distinct):
         for position, dtype in enumerate(dtypes):
-            where = f"{name} column {frame.columns[position]!r}" if table.ndim == 2 else name
+            where = f"{name} column {table.columns[position]!r}" if table.ndim == 2 else name
             if dtype.name == "category" or dtype.name.startswith("dictionary"):
                 raise _refuse(where, "categorical")
             if dtype.kind in _KINDS:
                 raise _refuse(where, _KINDS[dtype.kind])
             if dtype.kind not in "fiub":
-                _from_objects(frame.iloc[:, position].to_numpy(dtype=object), where)
+                _from_objects((table.iloc[:, position] if table.ndim == 2 else table).to_numpy(dtype=object), where)
     if distinct in ({FLOAT64}, {FLOAT32}):
         values = table.to_numpy()
     else:
         nullable = any(not isinstance(dtype, np.dtype) or dtype.kind == "O" for dtype in distinct)
-        values = _column_by_column(frame).reshape(table.shape) if nullable else table.to_numpy(dtype=FLOAT64)
+        values = _column_by_column(table) if nullable else table.to_numpy(dtype=FLOAT64)
     return values, table.columns.tolist() if table.ndim == 2 else None if table.name is None else [table.name]
 
 
-def _column_by_column(frame: Any) -> Array:
-    values = np.empty(frame.shape, order="F")
-    for position, (_, column) in enumerate(frame.items()):
-        values[:, position] = column.to_numpy(dtype=FLOAT64, na_value=np.nan)
+def _column_by_column(table: Any) -> Array:
+    values = np.empty(table.shape, order="F")
+    columns = [(None, table)] if table.ndim == 1 else table.items()
+    for place, (_, column) in zip(np.atleast_2d(values.T), columns, strict=True):
+        place[:] = column.to_numpy(dtype=FLOAT64, na_value=np.nan)
     return values
 
 

@@ -13,9 +13,7 @@ _SECONDS_PER_ENTRY = 3e-9
 
 
 def to_columns(X: Sparse, job: Job) -> Sparse:
-    most = (
-        len(X.values) // max(8 * X.columns, 1) + 1
-    )  # spans, each of which has a count for every column, and must repay it
+    most = len(X.values) // max(8 * X.columns, 1) + 1  # spans: each has a count for every column, and must repay it
     spans = job.share(1 + (job.threads - 1) // most).ranges(X.rows, len(X.values) * _SECONDS_PER_ENTRY)
     counts = np.zeros((len(spans), X.columns), np.int64)
     job.map(lambda i: count_indices(X, *spans[i], counts[i]), range(len(spans)))

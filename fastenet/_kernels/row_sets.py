@@ -11,12 +11,12 @@ from .draws import draw_uniform
 from .errors import add_errors_on_rows
 from .moments import HEADER, WEIGHT, complete, reset
 from .products import summarize_rows
-from .simd import larger, smaller
+from .simd import larger, root, smaller
 from .solver.designs import Columns, Gram
 from .solver.models import ALPHA, EXTRAS
 from .solver.path import solve_path, work_for
 from .solver.penalty import Options
-from .solver.solve import CONVERGED
+from .solver.solve import CONVERGED, UNRESOLVED
 from .storage import Dense
 from .summarize import summarize_into
 from .vectors import Array
@@ -116,13 +116,16 @@ def score_row_sets(
     """Cross-validate problems `first` and on, each on its own grid, tops[problem, target] * grid[target].
 
     `errors` (problem, target, fold, alpha) starts as zeros. A fold that cannot be scored is set to NaN.
-    `statuses` gets each problem's worst.
+    `statuses` gets each problem's worst, and one that starts as UNRESOLVED is left out.
     """
     work, block = work_for(design, control), new_block(X.columns + Y.columns)
     path = np.empty((grid.shape[1], X.columns + EXTRAS))
     for i in range(len(errors)):
+        if statuses[i] == UNRESOLVED:
+            continue
         start, n = sets.offsets[first + i], sets.offsets[first + i + 1] - sets.offsets[first + i]
         folds, train = smaller(errors.shape[2], n), np.empty(n, np.int64)
+        test, roots = np.empty(n, np.int64), np.empty(n)
         for fold in range(-1 if relative else 0, errors.shape[2]):  # fold -1 holds nothing out, and finds the grid
             if stopped(control):
                 return
@@ -133,9 +136,11 @@ def score_row_sets(
             for position in range(n):
                 row, weight = row_and_weight(sets.order, weights, start + position)
                 if low <= position < high:
-                    held_out += weight
+                    held_out, test[position], roots[position] = held_out + weight, row, weight
                 else:
                     train[position if position < low else position - (high - low)] = row
+            for position in range(low, high):
+                roots[position] = root(roots[position] / held_out)
             if fold < 0 or held_out > 0:
                 _load(design, X, Y, weights, train, 0, n - (high - low), options.intercept, block, control)
             for t in range(Y.columns):
@@ -150,15 +155,4 @@ def score_row_sets(
                 if fold < 0:
                     tops[i, t] = path[0, ALPHA]
                 else:
-                    out = errors[i, t, fold]
-                    add_errors_on_rows(X, Y, weights, sets.order, start + low, start + high, t, path, out)
-
-
-@entry
-def sort_rows(codes: Array, offsets: Array) -> Array:
-    """The rows in order of their codes, of which offsets[c] are below c."""
-    order, places = np.empty(len(codes), np.int64), offsets.copy()
-    for row in range(len(codes)):
-        order[places[codes[row]]] = row
-        places[codes[row]] += 1
-    return order
+                    add_errors_on_rows(X, Y, test[low:high], roots[low:high], t, path, errors[i, t, fold])

@@ -47,17 +47,11 @@ def tile_stepper(add: Function) -> Function:
 
 
 @inline
-def _add_doubles(total: Any, matrix: Array, t: int, a: int, right: Any, by_rows: bool) -> Any:
-    return total + across(matrix, t, a, by_rows) * right
-
-
-@inline
 def _add_to_both(totals: Any, matrix: Array, t: int, a: int, right: Any, by_rows: bool) -> Any:
     value = across(matrix, t, a, by_rows)
     return totals[0] + value * right[0], totals[1] + value * right[1]
 
 
-tile_step = tile_stepper(_add_doubles)
 # A *pair* is two tiles side by side, stepped row by row so that few registers are spare. An unused half costs nothing.
 pair_step = tile_stepper(_add_to_both)
 

@@ -34,6 +34,7 @@ def _start(design: Any, work: Work, lanes: Lanes, models: Array, first: int, sto
         lanes.alphas[0, lane] = models[row, ALPHA]
         for j in range(len(lanes.coef)):
             lanes.coef[j, lane] = item(work.table, (COEF, j))
+    set_alpha(work, models[first, ALPHA])  # unpenalised features are settled alike at any alpha
     start_from_target(design, work.notes[0].target, work.states)
     for i in range(len(lanes.state)):
         store(lanes.state, (i, 0), item(work.states, (STATE, i)))
@@ -42,10 +43,8 @@ def _start(design: Any, work: Work, lanes: Lanes, models: Array, first: int, sto
 
 @inline
 def _take_lane(work: Work, lanes: Lanes, lane: int) -> None:
-    set_alpha(work, lanes.alphas[0, lane])
     for j in range(len(lanes.coef)):
         work.table[COEF, j] = item(lanes.coef, (j, lane))
-        work.table[CORRELATION, j] = item(lanes.correlations, (j, lane))
     for i in range(len(lanes.state)):
         work.states[STATE, i] = item(lanes.state, (i, lane))
 
@@ -71,6 +70,9 @@ def _certify(design: Any, work: Work, lanes: Lanes, options: Options, models: Ar
     correlate_lanes(design, lanes)
     for lane in range(len(models) - first - 1, -1, -1):  # the last started furthest off
         _take_lane(work, lanes, lane)
+        set_alpha(work, lanes.alphas[0, lane])
+        for j in range(len(lanes.coef)):
+            work.table[CORRELATION, j] = item(lanes.correlations, (j, lane))
         plain_gap, scaled_gap, objective, noise, _ = duality_gap(design, work)
         work.notes[0].drift = drift = LOST_TO_UPDATES * noise
         gap, allowed = smaller(plain_gap, scaled_gap), options.aim * objective - noise - drift

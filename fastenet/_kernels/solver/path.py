@@ -12,7 +12,7 @@ from ..simd import larger, root, smaller
 from ..vectors import Array, list_nonzero, padded
 from .designs import AHEAD, column_dot, sizes
 from .models import ALPHA, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
-from .penalty import HUGE, Options, set_alpha, set_problem
+from .penalty import HUGE, Options, ridge_top, set_alpha, set_problem
 from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, solve
 from .starts import is_far_off, keep_state, start_model
 from .workspace import (
@@ -29,7 +29,6 @@ from .workspace import (
     with_largest_factor,
 )
 
-RIDGE_AS_RATIO = 1e-3  # no alpha empties a ridge model, so its grid starts where this l1_ratio's would
 _MERE_ROUNDING = 1e-10
 OVERWHELMING = 1e150
 ROUGH = 1e-3  # the gap of a model that is only a start for another
@@ -48,7 +47,7 @@ def work_for(design: Any, control: Array) -> Work:
 
 
 @inline
-def _largest_useful_alpha(design: Any, work: Work, l1_ratio: float, alpha: float) -> float:
+def _largest_useful_alpha(design: Any, work: Work, alpha: float) -> float:
     """The alpha from which on no penalised feature leaves the model in `work`, whose ridge term is at `alpha`.
 
     If none ever would, it is one that is large in the units of the data.
@@ -57,7 +56,7 @@ def _largest_useful_alpha(design: Any, work: Work, l1_ratio: float, alpha: float
     for j in range(work.notes[0].features):
         w, product = table[COEF, j], column_dot(design, j, smaller(j + AHEAD, last), work.states, STATE)
         pull = product - alpha * table[L2_PER_ALPHA, j] * w
-        weight = table[L1_PER_ALPHA, j] if l1_ratio > 0 else RIDGE_AS_RATIO * table[L2_PER_ALPHA, j]
+        weight = table[L1_PER_ALPHA, j]
         if weight > 0 and table[LOWER, j] < table[UPPER, j]:
             most = table[NORM, j] * root(work.notes[0].target_squares)
             ample = larger(ample, most / weight)
@@ -85,12 +84,12 @@ def record_model(design: Any, work: Work, intercept: bool, models: Array, row: i
 
 
 @inline
-def _lead_in(design: Any, work: Work, l1_ratio: float, options: Options, models: Array, row: int) -> None:
+def _lead_in(design: Any, work: Work, options: Options, models: Array, row: int) -> None:
     """Come down to a far weaker penalty in rough steps. In one, many more features would enter than could stay."""
     notes, alpha = work.notes[0], models[row, ALPHA]
     if row == 0 and not is_far_off(design, work):
         return
-    above = models[row - 1, ALPHA] if row else _largest_useful_alpha(design, work, l1_ratio, alpha)
+    above = models[row - 1, ALPHA] if row else _largest_useful_alpha(design, work, alpha)
     step = smaller(above / _LEAD_IN_STEP**3, smaller(1e10 * alpha, HUGE))
     if not step > 2 * alpha:
         return
@@ -124,7 +123,7 @@ def _solve_rows(
                 and notes.features >= _LEAD_IN_FEATURES
                 and l1_ratio > 0
             ):
-                _lead_in(design, work, l1_ratio, options, models, row)
+                _lead_in(design, work, options, models, row)
         aim, resumed = options.aim * (row >= first), False
         objective, gap, notes.iterations, status = solve(design, work, options, aim, notes.iterations, row >= warm)
         if status == CRAMPED:
@@ -135,7 +134,11 @@ def _solve_rows(
             work.control[MODELS_FITTED] += 1
             worst = larger(worst, status)
         elif relative:
-            top = _largest_useful_alpha(design, work, l1_ratio, 0.0)
+            top = (
+                _largest_useful_alpha(design, work, 0.0)
+                if l1_ratio > 0
+                else ridge_top(design.summary, notes.target - notes.features, options)
+            )
             for later in range(first, len(models)):
                 models[later, ALPHA] *= top
     return worst

@@ -33,6 +33,7 @@ POLISH = 1e-4  # a single fit aims this far below tol: reading X costs more than
 NEGLIGIBLE = 1e-9  # a penalty this small beside the data cannot be relied on to hold a coefficient back
 _FAR = 1e30  # an open bound, as a multiple of |y| / |x|: finite, so that the gap never meets inf - inf
 _VANISHING = 1e-290  # a sum of squares too near underflow to divide by
+_RIDGE_TOP, _FEW_ROWS = 10.0, 30  # a grid cannot depend on the true rows, since weights may stand for repeated ones
 
 
 class Options(NamedTuple):
@@ -91,6 +92,20 @@ def penalty_terms(summary: Array, target: int, l1_ratio: float, options: Options
     for j in range(terms.shape[1]):
         terms[0, j], terms[1, j], terms[2, j], terms[3, j], _ = _feature_terms(summary, j, target, l1_ratio, options)
     return terms
+
+
+@entry
+def ridge_top(summary: Array, target: int, options: Options) -> float:
+    """Where a ridge grid starts. No alpha empties the model, but one equal to a direction's variance halves it there.
+
+    Those variances average that of a column, and on wide data are columns / rows times as large.
+    """
+    total, count = 0.0, 0
+    for j in range(shape_of(summary)[0]):
+        _, l2, lower, upper, _ = _feature_terms(summary, j, target, 0.0, options)
+        if l2 > 0 and lower < upper:
+            total, count = total + summary[j, SQUARES] / l2, count + 1
+    return smaller(total * larger(_RIDGE_TOP / count, 1 / _FEW_ROWS), HUGE) if total > 0 else 1.0
 
 
 @kernel
