@@ -30,6 +30,7 @@ class Judge:
         self.l1 = alpha * l1_ratio * factor * np.sqrt(variance)
         self.l2 = alpha * (1 - l1_ratio) * factor * variance
         self.norms = np.linalg.norm(self.A, axis=0)
+        self.variances, self.l1_ratio = (self.share @ centred[:, :p] ** 2).astype(float), l1_ratio
 
     def objective(self, coef):
         """At the best intercept."""
@@ -64,7 +65,7 @@ class Judge:
             best = min(best, self.objective(coef))
         return best
 
-    def check(self, coef, intercept, gap, converged, tol=1e-6):
+    def check(self, coef, intercept, gap, converged, reported=None, tol=1e-6):
         assert converged
         assert np.all((self.lower <= coef) & (coef <= self.upper))
         constant = self.norms == 0
@@ -78,8 +79,29 @@ class Judge:
         assert gap <= tol or gap * objective <= 1e-11 * size**2, "converged above the rounding floor"
         best_intercept = self.share @ (self.y - self.X @ coef) if self.fit_intercept else 0.0
         assert abs(intercept - best_intercept) <= 1e-12 * raw_size
+        if reported is not None:
+            assert abs(reported - objective) <= tol * objective + 1e-11 * size**2 + (1e-15 * raw_size) ** 2, "objective"
+
+    def check_top(self, top, coef):
+        """An automatic grid's first alpha and model, for a judge at alpha = 1."""
+        movable = (self.norms > 0) & (self.lower < self.upper)
+        if self.l1_ratio == 0:
+            ratios = self.variances[movable & (self.l2 > 0)] / self.l2[movable & (self.l2 > 0)]
+            expected = ratios.mean() * max(10, len(ratios) / 30) if ratios.any() else 1
+            assert abs(top / expected - 1) < 1e-6, "top of a ridge grid"
+            return
+        held = movable & (self.l1 > 0)
+        assert np.array_equal(coef[held], np.clip(0, self.lower, self.upper)[held])
+        pulls = self.A.T @ (self.b - self.A @ coef)
+        size = np.linalg.norm(self.b) + self.norms @ np.abs(coef)
+        enters = held & (np.abs(pulls) > 1e-6 * size * self.norms) & np.where(pulls > 0, self.upper > 0, self.lower < 0)
+        if enters.any() and not coef[held].any():
+            least = np.max(np.abs(pulls[enters]) / self.l1[enters])
+            assert 0.999 < top / least < (2.001 if (movable & ~held).any() else 1.001), "top of the grid"
 
 
 def assert_optimal(result, X, y, alpha, l1_ratio=0.5, index=(), tol=1e-6, **options):
-    fields = (np.asarray(value)[index] for value in (result.coef, result.intercept, result.gap, result.converged))
+    fields = (
+        np.asarray(getattr(result, name))[index] for name in ("coef", "intercept", "gap", "converged", "objective")
+    )
     Judge(X, y, alpha, l1_ratio, **options).check(*fields, tol)

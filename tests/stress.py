@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.model_selection import check_cv
 
 import fastenet
 from fastenet._engine.sketch import Sketch
@@ -133,6 +134,21 @@ def random_folds(rng, weights):
     return [(np.append(heavy[1], rng.choice(n, n)), test) for test in tests]
 
 
+def check_error(mse, X, y, train, test, alpha, l1_ratio, options):
+    """A ridge term holds any two good models so close that their errors must agree."""
+    weights = options.get("sample_weight", np.ones(len(y)))
+    options = {**options, "sample_weight": weights[train]}
+    model, judge = (call(X[train], y[train], alpha, l1_ratio, **options) for call in (fastenet.fit, Judge))
+    movable = (judge.norms > 0) & (judge.lower < judge.upper)
+    if np.all(judge.l2[movable] > 0):
+        centred = X[test] - (judge.share @ judge.X if judge.fit_intercept else 0)
+        reach = np.average(centred**2, 0, weights[test])[movable] @ (1 / judge.l2[movable])
+        excess = 1e-6 * model.objective + 1e-11 * (np.linalg.norm(judge.b) + judge.norms @ np.abs(model.coef)) ** 2
+        error = np.sqrt(np.average((model.predict(X[test]) - y[test]) ** 2, 0, weights[test]))
+        rounding = 1e-6 * error + 1e-13 * np.max(np.abs(y) + np.abs(X) @ np.abs(model.coef))
+        assert abs(np.sqrt(mse) - error) <= np.sqrt(8 * excess * reach) + rounding, "error of a fold"
+
+
 def run_case(seed):
     rng = np.random.default_rng(seed)
     n, p = int(rng.choice([1, 2, 5, 12, 30, 80, 300])), int(rng.choice([1, 2, 3, 8, 17, 40, 150]))
@@ -170,12 +186,16 @@ def run_case(seed):
             result = fastenet.fit_path(given, y, 20, l1_ratio, **options)
             for a in (0, 7, 19):
                 on_rows(result, a, weights, result.alphas[a])
-            if l1_ratio > 0 and "bounds" not in options:
-                assert not result.coef[0][Judge(X, y, 1.0, l1_ratio, **options).l1 > 0].any()
+            Judge(X, y, 1.0, l1_ratio, **options).check_top(result.alphas[0], result.coef[0])
+            sizes = np.abs(X) @ np.abs(result.coef.T) + np.abs(result.intercept)
+            assert np.all(np.abs(result.predict(given) - X @ result.coef.T - result.intercept) <= 1e-12 * sizes)
         elif entry == "cv":
-            result = fastenet.fit_cv(given, y, 8, l1_ratio, cv=random_folds(rng, weights), **options)
+            cv = random_folds(rng, weights)
+            result = fastenet.fit_cv(given, y, 8, l1_ratio, cv=cv, **options)
             on_rows(result, (), weights, result.alpha)
             assert np.isfinite(result.mse).all()
+            train, test = list(check_cv(cv).split(X))[-1]
+            check_error(result.mse[5, -1], X, y, train, test, result.alphas[5], l1_ratio, options)
         elif entry == "groups":
             groups = np.arange(n) // 3 % 3
             result = fastenet.fit_groups(given, y, groups, "cv" if seed % 2 else alpha, l1_ratio, alphas=5, **options)
