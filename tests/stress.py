@@ -64,6 +64,7 @@ ROUTES = {
     "rounded whole": ("moments", {"single.rounded_seconds": lambda *_: (0.0, False), "single._MOSTLY_ZEROS": 0}),
     "rounded in parts": ("working set", {**_KEEP_CODES, "single._room_for_codes": lambda _: 1}),
     "rounded": ("working set", {**_KEEP_CODES, "refinement._SMALL_SET": 9}),
+    "iterated": ("moments", {"single.ridge_iterations": lambda *_: 300, "single._MOSTLY_ZEROS": 0}),
 }
 
 
@@ -154,7 +155,7 @@ def run_case(seed):
     n, p = int(rng.choice([1, 2, 5, 12, 30, 80, 300])), int(rng.choice([1, 2, 3, 8, 17, 40, 150]))
     if seed >= LARGE_SEEDS:
         n, p = int(rng.choice([30, 200, 1500])), int(rng.choice([450, 1300]))
-    form, route = rng.choice(list(FORMS)), rng.choice(list(ROUTES))
+    form, route = rng.choice(list(FORMS)), rng.choice(list(ROUTES)[:-1])
     form = rng.choice(["csr", "csc"]) if route == "sparse products" else form
     n *= 5 if route == "rounded in parts" else 1  # for several blocks
     X = random_matrix(rng, n, p)
@@ -165,6 +166,7 @@ def run_case(seed):
     Y += scale * (rng.choice([0, 0.01, 1, 1]) * rng.normal(size=(n, 2)) + rng.choice([0, 3, 1e4]))
     y, given = Y[:, 0], FORMS[form](X)
     options, l1_ratio = random_options(rng, n, p, unit), rng.choice([0, 0.1, 0.5, 0.99, 1, 1])
+    route = "iterated" if l1_ratio == 0 and seed % 4 == 0 else route  # the last way is for ridge alone
     weights = options.get("sample_weight", np.ones(n))
     top = fastenet.fit_path(X, y, 1, l1_ratio, **options).alphas[0]
     alpha = top * rng.choice([0, 1e-6, 1e-3, 0.03, 0.3, 1])
@@ -173,7 +175,7 @@ def run_case(seed):
         assert_optimal(result, X, y, own_alpha, l1_ratio, index, **{**options, "sample_weight": row_weights})
 
     entry = rng.choice(["fit", "warm", "targets", "path", "cv", "groups", "rolling", "resamples"])
-    if route.startswith(("strip", "rounded")):  # these are for one alpha
+    if route.startswith(("strip", "rounded", "iterated")):  # these are for one alpha
         entry = entry if entry not in ("path", "cv") else "fit"
     with forced(route):
         if entry in ("fit", "warm") or n < 12:

@@ -62,7 +62,7 @@ def _solve(
     data: Data, sets: RowSets, penalty: Tuning | Array, task: Task, check: Callable[[], None], job: Job
 ) -> _Solved:
     """`check` refuses bad values. If the fits will meet every value, it is run only when one does."""
-    route = route_of(data, sets, 1, task.l1_ratio)[0]
+    route = route_of(data, sets, np.ones(1) if isinstance(penalty, Tuning) else penalty[..., None], task)[0]
     if route != MOMENTS or isinstance(penalty, Tuning) or len(data.weights):
         check()
     if isinstance(penalty, Tuning):

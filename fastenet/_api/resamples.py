@@ -75,7 +75,7 @@ def fit_resamples(
         random_state = random_state.randint(2**31)
     seeds = np.random.default_rng(random_state).integers(2**63, size=count)
     sets = RowSets(np.flatnonzero(eligible), IN_ORDER, seeds, method == "bootstrap")
-    route, seconds, _ = route_of(data, sets, grid.shape[-1], task.l1_ratio)
+    route, seconds, _ = route_of(data, sets, grid, task)
 
     def work() -> Any:
         if not values_are_good(data, job):

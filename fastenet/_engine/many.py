@@ -22,7 +22,16 @@ from .cross_validation import cross_validate
 from .fold_sources import families
 from .models import Models, blank_models, dense
 from .orthogonal import resolve
-from .routes import MOMENTS, ROUNDED, SMALL_WORKSPACE, WORKING_SET, choose_route, moments_bytes, moments_seconds
+from .routes import (
+    MOMENTS,
+    ROUNDED,
+    SMALL_WORKSPACE,
+    WORKING_SET,
+    choose_route,
+    is_smooth,
+    moments_bytes,
+    moments_seconds,
+)
 from .sample import Sample, blank_columns, blank_moments, seconds_to_summarize
 from .single import is_worth_rounding, solve_single
 from .solvers import prepare
@@ -65,12 +74,16 @@ def _sample_of(data: Data, sets: RowSets, i: int) -> Sample:
     return Sample(data, drawn)
 
 
-def route_of(data: Data, sets: RowSets, alphas: int, l1_ratio: float) -> tuple[str, float, int]:
+def _choose(data: Data, rows: int, alphas: Array, task: Task, folds: int = 0) -> tuple[str, float]:
+    return choose_route(data, rows, alphas.shape[-1], folds, is_smooth(task.l1_ratio, alphas, task.options))
+
+
+def route_of(data: Data, sets: RowSets, alphas: Array, task: Task) -> tuple[str, float, int]:
     """The route, the seconds for the largest problem, and its rows."""
     sizes = np.array([len(sets.order)]) if len(sets.seeds) else np.diff(sets.offsets)
     rows = int(sizes.max())
-    route, seconds = choose_route(data, rows, alphas, is_ridge=l1_ratio == 0)
-    if alphas == 1 and data.is_dense and is_worth_rounding(data, int(sizes.mean())):
+    route, seconds = _choose(data, rows, alphas, task)
+    if alphas.shape[-1] == 1 and data.is_dense and is_worth_rounding(data, int(sizes.mean())):
         return ROUNDED, seconds, rows
     return route, seconds, rows
 
@@ -86,7 +99,7 @@ def _workspace(data: Data, route: str, rows: int) -> Any:
 
 
 def _solve_alone(sample: Sample, alphas: Array, task: Task, start: Array | None, job: Job) -> Models:
-    route = choose_route(sample.data, sample.size, alphas.shape[-1], is_ridge=task.l1_ratio == 0)[0]
+    route = _choose(sample.data, sample.size, alphas, task)[0]
     data = copy.copy(sample.data)
     data.weights = sample.weights
     if found := solve_single(data, route, alphas, task.l1_ratio, task.options, start, job):
@@ -103,7 +116,7 @@ def _finish(rows: Array, statuses: list[int], sample_of: Callable[[int], Sample]
 
 def solve_sets(data: Data, sets: RowSets, alphas: Array, task: Task, job: Job) -> Models:
     """`alphas` is (problems, targets, alphas), running downwards."""
-    route, seconds, most_rows = route_of(data, sets, alphas.shape[-1], task.l1_ratio)
+    route, seconds, most_rows = route_of(data, sets, alphas, task)
     count = len(alphas)
     if route in _ONE_BY_ONE:
         inner = job.share(job.threads if len(sets.seeds) else count)  # resamples' bits must not depend on n_jobs
@@ -176,7 +189,7 @@ def choose_alphas(data: Data, sets: RowSets, search: Tuning, task: Task, job: Jo
     def score_one(inner: Job, i: int) -> bool:
         part = _sample_of(data, sets, i).data
         usable, can_be_scored = _usable_folds(part, search.folds)
-        source = families(part, usable, choose_route(part, part.rows, grid.shape[1])[0], task.options, inner)
+        source = families(part, usable, _choose(part, part.rows, grid, task, usable.count)[0], task.options, inner)
         scores = cross_validate(
             source, usable.count, data.features, grid, search.relative, [task.l1_ratio], None, inner
         )

@@ -6,11 +6,14 @@ It ignores the number of threads, so that a problem takes the same route on ever
 import math
 from typing import Any
 
+import numpy as np
+
 from .._kernels.sparse_products import CACHED_COLUMNS
 from .._runtime.job import WORTH_WATCHING
 from .._runtime.limits import fits_in_memory
 
 MOMENTS, COLUMNS, WORKING_SET, STRIP, ROUNDED = "moments", "columns", "working set", "strip", "rounded"
+ITERATED = "iterated"
 
 MAX_MOMENT_COLUMNS = 10_000
 SMALL_WORKSPACE = 2**23  # bytes that are allowed whatever the size of X
@@ -62,6 +65,17 @@ def rounded_seconds(rows: int, columns: int, set_size: float) -> tuple[float, bo
     return kept if keeps else whole, keeps
 
 
+def ridge_iterations(rows: int, columns: int, targets: int) -> float:
+    """How many iterations on a rounded X cost as much as a target's share of solving ridge by a factor."""
+    size, side = rows * columns, rows if columns > WIDE_RIDGE * rows else columns
+    if side < columns:
+        products = size * (side / 2 / PRODUCT_RATE + 2 / SPARSE_RATE)
+    else:
+        products = size * side / 2 / (CODE_RATE if targets == 1 else PRODUCT_RATE)
+    factor = side**3 / 2 / PRODUCT_RATE + 3 * side**2 / SPARSE_RATE
+    return (products + factor) / targets / (size / READ_RATE / 5 + _ROUND / 4)
+
+
 def gram_solve_seconds(rows: float, features: int) -> float:
     return _SOLVE + 2.2 * min(rows, features) * features / SWEEP_RATE
 
@@ -108,14 +122,22 @@ def route_costs(
     return costs
 
 
-def choose_route(data: Any, rows: int, alphas: int, folds: int = 0, is_ridge: bool = False) -> tuple[str, float]:
+def is_smooth(l1_ratio: float, alphas: Any, options: Any) -> bool:
+    """Whether it is ridge or least squares without bounds, in which every feature is selected."""
+    return (l1_ratio == 0 or not np.count_nonzero(alphas)) and len(options.bounds) == 0
+
+
+def choose_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool = False) -> tuple[str, float]:
+    """`smooth` is what `is_smooth` says."""
     nonzeros = None if data.is_dense else data.X.nnz * rows // data.rows
     costs = route_costs(rows, data.features, alphas, data.targets, nonzeros, folds)
     route = min(costs, key=costs.__getitem__)
-    # That route solves wide ridge as an n x n system. Folds side by side would compete for LAPACK's threads.
-    is_wide = is_ridge and data.is_dense and data.features > WIDE_RIDGE * (5 if folds else 1) * rows
-    if is_wide and WORKING_SET in costs and rows * data.features * min(alphas * data.targets, 8) > _SMALL_RIDGE:
-        route = WORKING_SET
+    if smooth and data.is_dense and WORKING_SET in costs:
+        # That route solves wide ridge as an n x n system. Folds side by side would compete for LAPACK's threads.
+        if data.features > WIDE_RIDGE * (5 if folds else 1) * rows:
+            route = WORKING_SET if rows * data.features * min(alphas * data.targets, 8) > _SMALL_RIDGE else route
+        elif route == WORKING_SET and MOMENTS in costs and data.features <= WIDE_RIDGE * rows:
+            route = MOMENTS
     # With many columns, the time depends too much on the data for the call ever to count as a short one.
     is_open_ended = route == WORKING_SET or data.features > _FEW_COLUMNS
     return route, max(costs[route], WORTH_WATCHING) if is_open_ended else costs[route]

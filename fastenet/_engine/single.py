@@ -11,9 +11,12 @@ from .._kernels.glance import glance
 from .._kernels.solver.penalty import Options
 from .._kernels.vectors import Array
 from .._runtime.job import Job
+from .._runtime.limits import fits_in_memory
+from .iterated_ridge import iterate_ridge
 from .models import Models
 from .refinement import solve_rounded
 from .routes import (
+    ITERATED,
     MOMENTS,
     ROUNDED,
     SMALL_WORKSPACE,
@@ -21,6 +24,7 @@ from .routes import (
     VERY_OBLONG,
     WORKING_SET,
     moments_bytes,
+    ridge_iterations,
     rounded_seconds,
     route_costs,
 )
@@ -39,6 +43,7 @@ _LEAST_SHARE = 0.2  # of the rows, on which to choose a set
 _FEW_OF_ALL = 0.2  # of the features, for which a whole X'X is not worth forming
 _WEAK_RIDGE = 1e-5  # of a typical variance
 _MOST_UNPENALISED = 100
+_FEWEST_ITERATIONS = 25  # that are worth a try; twice as many if the codes would be most of the workspace
 _MARGIN = 0.7  # of the time that targets take together, which they must beat one by one
 _ROOM_FOR_CODES = 3 / 16  # of a very tall X
 
@@ -105,14 +110,30 @@ def _plan_rounding(
     return seconds, (shifts, room * keeps)
 
 
+def _try_iterating(
+    data: Data, targets: int, alpha: float, options: Options, start: Array | None, job: Job
+) -> tuple[Models, Array] | None:
+    n, p = data.rows, data.features
+    allowed, is_oblong = ridge_iterations(n, p, targets), max(n, p) > VERY_OBLONG * min(n, p)
+    if allowed < _FEWEST_ITERATIONS * (1 + is_oblong) or not fits_in_memory(16.0 * n * p):
+        return None
+    shifts, _, filled = glance(data.by_rows, data.dense_targets, data.weights)
+    if alpha == 0 or len(options.bounds) or not options.factors.all() or (n > p and filled < _MOSTLY_ZEROS):
+        return None
+    return iterate_ridge(data, shifts, allowed, alpha, options, start, job)
+
+
 def _solve_target(
-    data: Data, route: str, usual: float, alpha: float, l1_ratio: float, options: Options, start: Any, job: Job
-) -> tuple[Models, Array, str] | None:
+    data: Data, targets: int, route: str, usual: float,
+    alpha: float, l1_ratio: float, options: Options, start: Any, job: Job,
+) -> tuple[Models, Array, str] | None:  # fmt: skip
+    first = None if start is None else start.ravel()
+    if l1_ratio == 0 and (found := _try_iterating(data, targets, alpha, options, first, job)):
+        return *found, ITERATED
     seconds, rounding = _plan_rounding(data, route, usual, alpha, l1_ratio, options)
     forms_products = rounding or route == MOMENTS
     if forms_products and (found := solve_on_strip(data, seconds, alpha, l1_ratio, options, start, job)):
         return *found, STRIP
-    first = None if start is None else start.ravel()
     if rounding and (found := solve_rounded(data, *rounding, alpha, l1_ratio, options, first, job)):
         return *found, ROUNDED
     return None
@@ -129,7 +150,8 @@ def solve_single(
     for t, alpha in enumerate(alphas[:, 0].tolist()):
         own = options._replace(factors=options.factors[t : t + 1]) if len(options.factors) > 1 else options
         first = None if start is None else np.broadcast_to(start, (data.targets, data.features))[t : t + 1]
-        if not (found := _solve_target(data.with_target(t), route, usual, alpha, l1_ratio, own, first, job)):
+        found = _solve_target(data.with_target(t), data.targets, route, usual, alpha, l1_ratio, own, first, job)
+        if not found:
             return None
         model, summary, taken = found
         models.append(model)

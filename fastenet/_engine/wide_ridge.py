@@ -2,6 +2,7 @@
 
 With K = sum of x_j x_j' / l2_j, the residual solves (K / alpha + I) r = y, and w_j = x_j'r / (alpha l2_j).
 The duality gap at that r is |y - X w - r|^2 / 2. Unpenalised columns are first projected out of y and K.
+At alpha = 0 that gives the perfect fit of least norm, if there is one.
 """
 
 from collections.abc import Callable, Iterator
@@ -142,11 +143,12 @@ def _solver_for(Z: _Scaled, free: _Unpenalised, alphas: Array) -> Callable[[Arra
             K = Z.system()
             if len(free.features):
                 free.remove_from_system(K[:n, :n])
-            if alphas.min() == alphas.max() > _SAFELY_DEFINITE * np.trace(K):
-                return _by_factor(K, n, float(alphas[0]), Z.job)
+            least = _SAFELY_DEFINITE * np.trace(K)
+            if alphas.min() == alphas.max() and not 0 < alphas[0] < least:
+                return _by_factor(K, n, float(alphas[0] or least), Z.job)
             survey.spectrum = key, *np.linalg.eigh(K[:n, :n])
         _, eigenvalues, vectors = survey.spectrum
-    shrinkage = 1 / (np.maximum(eigenvalues, 0) + alphas[:, None])
+    shrinkage = 1 / (np.maximum(eigenvalues, 0) + np.where(alphas, alphas, _SAFELY_DEFINITE * eigenvalues[-1])[:, None])
     return lambda right: (shrinkage * (right @ vectors)) @ vectors.T
 
 
@@ -192,7 +194,7 @@ def _solve_alike(survey: Survey, first_target: int, alphas: Array, options: Opti
 
 def solve_wide_ridge(survey: Survey, first_target: int, alphas: Array, options: Options, job: Job) -> Models | None:
     """A path for each row of `alphas`. None if the problem is not of this kind, or rounding keeps it from `tol`."""
-    if not (survey.data.is_dense and survey.data.features > WIDE_RIDGE * len(survey.rows) and alphas.min() > 0):
+    if not (survey.data.is_dense and survey.data.features > WIDE_RIDGE * len(survey.rows)):
         return None
     if len(options.factors) <= 1:
         return _solve_alike(survey, first_target, alphas, options, job)

@@ -39,7 +39,8 @@ class WorkingSetSolver:
         self, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Array | None, job: Job
     ) -> Models:
         """As `DirectSolver.solve`."""
-        if l1_ratio == 0 and (found := solve_wide_ridge(self.survey, first_target, alphas, self.options, job)):
+        has_no_l1 = l1_ratio == 0 or not alphas.any()
+        if has_no_l1 and (found := solve_wide_ridge(self.survey, first_target, alphas, self.options, job)):
             return found
         inner = job.share(len(alphas))
 

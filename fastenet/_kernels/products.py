@@ -122,10 +122,9 @@ def summarize_rows(
             has_gaps = marking and _has_gaps(block, X.columns, count)
             if shards:
                 # Spread the next block's prefetches over as many steps as the last block took.
-                is_run = (
-                    X.columns <= _PREFETCHED_COLUMNS and 0 < block.ids[count + LINE] - block.ids[0] < 2 * BLOCK_ROWS
-                )
-                address, size = memory_of_rows(X, block.ids[count + LINE], BLOCK_ROWS * is_run)
+                coming = smaller(block.ids[count + LINE], X.rows - 1)
+                is_run = X.columns <= _PREFETCHED_COLUMNS and 0 < coming - block.ids[0] < 2 * BLOCK_ROWS
+                address, size = memory_of_rows(X, coming, smaller(X.rows - 1 - coming, BLOCK_ROWS) * is_run)
                 step = smaller(size // steps + (size > 0), 8 * LINE)
                 packing = block.packed, count * (len(block.packed) > 0 and not has_gaps)
                 reached = add_triangle(values, block.filled, own, X.columns, *packing, cross, 0, address, step)

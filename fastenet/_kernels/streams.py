@@ -4,7 +4,7 @@ from typing import Any
 
 from .access import place_of, prefetch_at
 from .compiler import inline
-from .simd import larger
+from .simd import larger, smaller
 from .storage import Dense
 from .vectors import LINE
 
@@ -13,7 +13,7 @@ from .vectors import LINE
 def stream_of(X: Dense, first: int, rows: int, j: int, columns: int) -> Any:
     """The cache lines of a part of X, in runs: an address, the lines left in its run, those in each, and the leap."""
     size, by_rows = 8 if len(X.double) else 4, X.column_step == 1
-    position = first * X.row_step + j * X.column_step
+    position = larger(smaller(first, X.rows - rows), 0) * X.row_step + j * X.column_step
     address = place_of(X.double, position) if len(X.double) else place_of(X.single, position)
     # A run may start inside a line. By rows, the line that it ends in belongs to the next.
     lines = ((columns if by_rows else rows) * size - 1) // (8 * LINE) + 2 - by_rows

@@ -23,10 +23,12 @@ def eliminate(U: Array, table: Array, old: int, new: int, control: Array) -> boo
     while first < new:
         last = smaller(first + LINE, old if first < old else new)
         start = larger(first, old)
+        middle = smaller(start + 2 * LANES, new) if first < old else start  # up to here, ask for the next old columns
         for panel in range(0, first, WORD):
             chosen, coming = (low_bits(first - panel), 0), place_of(U, panel * U.shape[1] + first + LINE)
-            part = (first, start), (last - first, new - start)
-            add_products(U, (panel, first), (panel, start), chosen, -1.0, U, *part, -1, coming, U.strides[0])
+            for left, right, step in ((start, middle, U.strides[0]), (middle, new, 0)):
+                part = (first, left), (last - first, right - left)
+                add_products(U, (panel, first), (panel, left), chosen, -1.0, U, *part, -1, coming, step)
         for i in range(first, last):
             for t in range(first, i):
                 add_row(U, t, -item(U, (t, i)), U, i, start, new)
