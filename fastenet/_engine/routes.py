@@ -19,7 +19,7 @@ MAX_MOMENT_COLUMNS = 10_000
 SMALL_WORKSPACE = 2**23  # bytes that are allowed whatever the size of X
 VERY_OBLONG = 20  # times as many rows as columns, or the reverse, from which the workspace must be a small part of X
 FEW_PARTS = 16  # sets of rows whose moments are always worth merging, if there is room
-WIDE_RIDGE = 2  # times as many columns as rows, from which ridge is solved as an n x n system
+WIDE_RIDGE = 1.25  # times as many columns as rows, from which ridge is solved as an n x n system
 
 # Multiply-adds a second.
 PRODUCT_RATE = 110e9  # cross-products of a block that is in cache
@@ -134,7 +134,7 @@ def choose_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool
     route = min(costs, key=costs.__getitem__)
     if smooth and data.is_dense and WORKING_SET in costs:
         # That route solves wide ridge as an n x n system. Folds side by side would compete for LAPACK's threads.
-        if data.features > WIDE_RIDGE * (5 if folds else 1) * rows:
+        if data.features > WIDE_RIDGE * (8 if folds else 1) * rows:
             route = WORKING_SET if rows * data.features * min(alphas * data.targets, 8) > _SMALL_RIDGE else route
         elif route == WORKING_SET and MOMENTS in costs and data.features <= WIDE_RIDGE * rows:
             route = MOMENTS
