@@ -79,10 +79,12 @@ def test_one_standard_error_rule(problem):
 
 def test_each_target_chooses_for_itself(route):
     X, Y = regression(60, 8, targets=3)
-    together = fit_cv(X, Y, 12, [0.2, 1.0], tol=1e-12)
+    Y[:, 1] = X.sum(axis=1) + 4 * np.random.default_rng(1).normal(size=60)
+    together = fit_cv(X, Y, 12, [0.0, 1.0], tol=1e-12)
+    assert together.l1_ratio.tolist() == [1.0, 0.0, 1.0]
     assert together.mse.shape == (3, 2, 12, 5)
     for t in range(3):
-        alone = fit_cv(X, Y[:, t], 12, [0.2, 1.0], tol=1e-12)
+        alone = fit_cv(X, Y[:, t], 12, [0.0, 1.0], tol=1e-12)
         assert (together.alpha[t], together.l1_ratio[t]) == pytest.approx((alone.alpha, alone.l1_ratio))
         assert_allclose(together.path.coef[t], alone.path.coef, atol=1e-5)
         assert_allclose(together.oof_predictions[:, t], alone.oof_predictions, atol=1e-5)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,9 +75,14 @@ def cross_validate(
 
 def _solve_chosen(solver: Solver, alphas: Array, ratios: Array, start: Array | None, job: Job) -> Models:
     """A model for each target, at its own alpha and l1_ratio."""
-    distinct = np.unique(ratios)
-    each = Models.join([solver.solve(0, alphas[:, None], False, ratio, start, job) for ratio in distinct])
-    return each.take(np.searchsorted(distinct, ratios) * len(alphas) + np.arange(len(alphas)))
+    runs = list(pairwise([0, *(np.flatnonzero(np.diff(ratios)) + 1).tolist(), len(ratios)]))  # of equal ratios
+
+    def solve_run(run: tuple[int, int]) -> Models:
+        some, inner = slice(*run), job.share(len(ratios) // (run[1] - run[0]))
+        own_start = None if start is None else start[some]
+        return solver.solve(run[0], alphas[some, None], False, float(ratios[run[0]]), own_start, inner)
+
+    return Models.join(job.map(solve_run, runs))
 
 
 def polish(scores: Scores, chosen: Array, ratios: Array, job: Job) -> Models:
