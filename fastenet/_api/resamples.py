@@ -70,6 +70,7 @@ def fit_resamples(
     else:
         grid, relative = read_grid(alphas, eps, data.targets)
         axes["alpha"] = grid.shape[-1]
+        require_memory(64.0 * count * grid.size, f"The result, of {count:,} paths,")
     eligible = data.weights > 0 if len(data.weights) else np.ones(data.rows, bool)
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)

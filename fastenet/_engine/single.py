@@ -43,7 +43,8 @@ _LEAST_SHARE = 0.2  # of the rows, on which to choose a set
 _FEW_OF_ALL = 0.2  # of the features, for which a whole X'X is not worth forming
 _WEAK_RIDGE = 1e-5  # of a typical variance
 _MOST_UNPENALISED = 100
-_FEWEST_ITERATIONS = 25  # that are worth a try; twice as many if the codes would be most of the workspace
+_FEWEST_ITERATIONS = 25  # that are worth a try
+_THICK = 1000  # rows and columns, from which even a very oblong X may keep all its codes
 _MARGIN = 0.7  # of the time that targets take together, which they must beat one by one
 _ROOM_FOR_CODES = 3 / 16  # of a very tall X
 
@@ -114,8 +115,8 @@ def _try_iterating(
     data: Data, targets: int, alpha: float, options: Options, start: Array | None, job: Job
 ) -> tuple[Models, Array] | None:
     n, p = data.rows, data.features
-    allowed, is_oblong = ridge_iterations(n, p, targets), max(n, p) > VERY_OBLONG * min(n, p)
-    if allowed < _FEWEST_ITERATIONS * (1 + is_oblong) or not fits_in_memory(16.0 * n * p):
+    allowed, is_thin = ridge_iterations(n, p, targets), min(n, p) < min(max(n, p) / VERY_OBLONG, _THICK)
+    if allowed < _FEWEST_ITERATIONS or is_thin or not fits_in_memory(16.0 * n * p):
         return None
     shifts, _, filled = glance(data.by_rows, data.dense_targets, data.weights)
     if alpha == 0 or len(options.bounds) or not options.factors.all() or (n > p and filled < _MOSTLY_ZEROS):
