@@ -98,7 +98,7 @@ class _Worker:
         self.process.start()
         child.close()
 
-    def __enter__(self) -> "_Worker":
+    def __enter__(self) -> _Worker:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,7 +1,6 @@
 """Options, calibration on first use, and the `row` fixture through which every test reports."""
 
 import json
-import os
 import subprocess
 import sys
 from collections import defaultdict
@@ -13,7 +12,6 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from benchmarks import calibration, clock, report
-from benchmarks.limits import ALL_CPUS
 from benchmarks.peers import OURS
 
 ROWS = pytest.StashKey[dict[str, report.Row]]()
@@ -92,8 +90,6 @@ class Recorder:
 
         `sample` is a short stand-in with which to warm up a run that is timed only `once`.
         """
-        # Importing adelie pins this thread to one core, and any thread started from it would inherit that.
-        os.sched_setaffinity(0, ALL_CPUS)
         rounds, blas_threads = 1, None
         if trial := sample if once else run:
             # Threaded BLAS collapses when its threads share a core, so a peer gets the better setting.

@@ -41,7 +41,6 @@ def _read(values: np.ndarray, repeats: int) -> float:
 
 
 def _best_seconds(work: Callable[[int], float]) -> float:
-    os.sched_setaffinity(0, ALL_CPUS)
     work(0)
     seconds: list[float] = []
     with ThreadPoolExecutor(len(ALL_CPUS)) as pool:

@@ -91,7 +91,7 @@ def table(rows: list[Row]) -> str:
         cells.append([row.name, *measurements, ratio, f"{_figure(row.target)}x", met])
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
-    lines = ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells]
+    lines = ["| " + " | ".join(map(str.ljust, line, widths, strict=True)) + " |" for line in cells]
 
     notes = [f"{row.name}: {row.note}." for row in rows if row.note]
     exact = [row for row in rows if row.name in WORKLOADS and row.ratio]

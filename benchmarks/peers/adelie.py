@@ -1,54 +1,53 @@
-"""adelie's `grpnet`, on one thread or two."""
+"""adelie, which has no build for this Python. It runs in a process of its own, and only the time there counts."""
 
-import adelie
-import numpy as np
-from scipy import sparse
+import os
+import pickle
+import subprocess
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
 
+from threadpoolctl import ThreadpoolController
+
+from benchmarks import clock
 from benchmarks.judge import Answer
 from benchmarks.peers import Run, column_major
 from benchmarks.workloads import FOLDS, Problem
 
 FIRST_TOL = 1e-8
+_PYTHON = Path(__file__).parents[1] / ".local" / "adelie" / "bin" / "python"
+
+if not _PYTHON.exists():
+    raise ImportError("install_peers.sh has not made adelie's environment")
 
 
-def path(problem: Problem, tol: float, threads: int) -> Run:
-    wrap = adelie.matrix.sparse if sparse.issparse(problem.X) else adelie.matrix.dense
-    X = wrap(column_major(problem.X), n_threads=threads)
-
-    def run(weights: np.ndarray | None = None) -> Answer:
-        state = adelie.grpnet(
-            X,
-            adelie.glm.gaussian(np.ascontiguousarray(problem.y), weights=weights),
-            alpha=problem.l1_ratio,
-            lmda_path=problem.alphas,
-            tol=tol,
-            max_iters=10_000_000,
-            n_threads=threads,
-            early_exit=False,
-            progress_bar=False,
-        )
-        return Answer(state.betas, state.intercepts)
-
-    return run
+@cache
+def _worker(owner: int) -> subprocess.Popen:
+    """One for each process, since calibration forks. It ends when its input does."""
+    command = [_PYTHON, "-I", Path(__file__).with_name("adelie_worker.py")]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
-fit = path
+def _ask(*request: Any) -> Any:
+    worker = _worker(os.getpid())
+    pickle.dump(request, worker.stdin)
+    worker.stdin.flush()
+    return pickle.load(worker.stdout)
 
 
-def cv(problem: Problem, tol: float, threads: int) -> Run:
-    """`cv_grpnet` takes neither a grid nor folds, so this is its method: held-out rows get no weight."""
-    solve, n = path(problem, tol, threads), len(problem.y)
+def _prepare(folds: int, problem: Problem, tol: float, threads: int) -> Run:
+    """It replaces the problem before."""
+    _ask("prepare", column_major(problem.X), problem.y, problem.alphas, problem.l1_ratio, tol, threads, folds)
+    blas = ThreadpoolController().select(user_api="blas")
 
     def run() -> Answer:
-        error = np.zeros(len(problem.alphas))
-        for test in np.array_split(np.arange(n), FOLDS):
-            weights = np.full(n, 1 / (n - len(test)))
-            weights[test] = 0
-            coef, intercept, _ = solve(weights)
-            residual = problem.X[test] @ coef.T + (intercept - problem.y[test, None])
-            error += np.square(np.asarray(residual)).mean(axis=0)
-        coef, intercept, _ = solve()
-        best = error.argmin()
-        return Answer(coef[best], intercept[best], problem.alphas[best])
+        started = clock.now()
+        answer, seconds = _ask("run", blas.lib_controllers[0].num_threads)
+        clock.count_as(started, seconds)
+        return Answer(*answer)
 
     return run
+
+
+fit = path = partial(_prepare, 0)
+cv = partial(_prepare, FOLDS)
