@@ -83,7 +83,7 @@ def test_a_set_too_large_to_keep_is_read_in_pieces(order):
 def test_compressed_rows_become_the_columns_that_scipy_makes(shape):
     X = sparse.random(*shape, 0.2, "csr", random_state=0)
     ours, theirs = Data(X, np.zeros(shape[0])).by_columns(Job(3)), X.tocsc()
-    assert all(map(np.array_equal, ours, (theirs.data, theirs.indices, theirs.indptr)))
+    assert all(map(np.array_equal, ours[:3], (theirs.data, theirs.indices, theirs.indptr), strict=True))
 
 
 def test_max_iter_counts_every_round():

@@ -31,6 +31,7 @@ from .._kernels.vectors import Array
 from .._results.single import CVResult, PathResult
 from .._runtime.job import Job
 from .report import check_convergence, shaped, target_axis, warn, wrap
+lazy from .._engine.partitions import moments_by_part, predict_by_each
 
 
 def fit_cv(
@@ -73,8 +74,6 @@ def fit_cv(
             raise TypeError("Moments hold y, the weights and the folds already: call fit_cv([moments, ...]).")
         pieces, parts = list(X), one_part_per_fold(np.arange(len(X) + 1))
     elif library_of(X) == "dask":
-        from .._engine.partitions import moments_by_part
-
         pieces, parts, folds = moments_by_part(X, y, sample_weight, cv, groups)
     problem = pieces[0] if pieces else Data(X, y, sample_weight, n_jobs=running[0])
     options = read_options(problem, fit_intercept, standardize, penalty_factor, bounds, positive, tol, max_iter)
@@ -176,8 +175,6 @@ def _second_pass(
         job = Job(*running)
         models = job.run(lambda: fit_folds(fold_source(job), folds.count, alphas, ratios, job), seconds)
         if lazy_X is not None:
-            from .._engine.partitions import predict_by_each
-
             every = predict_by_each(lazy_X, models)
             return out_of_fold(folds, lambda fold, rows: every[rows, fold], problem.targets).reshape(shape)
 

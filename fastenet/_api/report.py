@@ -1,10 +1,9 @@
 """From the engine's models to a result, and from their statuses to advice."""
 
 import os
-import sys
 import warnings
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,17 +16,12 @@ from .._kernels.solver.solve import BAD_INPUT, CONVERGED, ITERATION_LIMIT
 from .._kernels.vectors import Array
 from .._results.base import Result, compacted
 
-R = TypeVar("R", bound=Result)
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Blame the line that called fastenet."""
-    frame: Any = sys._getframe()
-    level = 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, skip_file_prefixes=(_PACKAGE,))
 
 
 def check_convergence(extras: Array, options: Options, hidden_failures: bool = False) -> None:
@@ -62,7 +56,7 @@ def shaped(values: Any, axes: dict[str, int]) -> Any:
     return values.reshape(tuple(axes.values())) if axes else values.item()
 
 
-def wrap(kind: type[R], models: Models, axes: dict[str, int], names: Any, **fields: Any) -> R:
+def wrap[R: Result](kind: type[R], models: Models, axes: dict[str, int], names: Any, **fields: Any) -> R:
     result, shape = kind(), tuple(axes.values())
     if axes:
         columns = models.extras.T.copy().reshape(EXTRAS, *shape)

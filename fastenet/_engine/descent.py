@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse.linalg import LinearOperator, eigsh
 
 from .._errors import DivergenceError
 from .._inputs.data import IN_ORDER, UNWEIGHTED, Data, as_dense, as_sparse, by_rows, frozen
@@ -89,8 +90,6 @@ def _largest_curvature(data: Data, alpha2: float) -> float:
     if p <= WHOLE_MATRIX_FEATURES:
         hessian = quadratic_form(moments_of(Sample(data, UNWEIGHTED), Job()), False)[0][: p + 1, : p + 1]
         return np.linalg.eigvalsh(hessian + np.diag([2 * alpha2] * p + [0]))[-1]
-
-    from scipy.sparse.linalg import LinearOperator, eigsh
 
     def multiply(v: Array) -> Array:
         e = (X @ v[:p].astype(X.dtype) + v[p]) / n

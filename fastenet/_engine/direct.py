@@ -35,13 +35,13 @@ class DirectSolver:
         self.summary = design.summary
 
     @classmethod
-    def from_moments(cls, moments: Array, features: int, options: Options, sample: Source) -> "DirectSolver":
+    def from_moments(cls, moments: Array, features: int, options: Options, sample: Source) -> DirectSolver:
         """Takes `moments` over."""
         complete(moments, options.intercept)
         return cls(Gram(moments), features, options, sample)
 
     @classmethod
-    def from_columns(cls, sample: Sample, options: Options, job: Job) -> "DirectSolver":
+    def from_columns(cls, sample: Sample, options: Options, job: Job) -> DirectSolver:
         data = sample.data
         design = blank_columns(data.features, data.targets, sample.size)
         rows = sample.weights, sample.order, 0, sample.size

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from .._kernels.solver.models import ALPHA, EXTRAS
 from .._kernels.vectors import Array
@@ -37,29 +38,27 @@ class Models(NamedTuple):
     rows: Array | None = None  # both side by side, if that is how they are stored
 
     @staticmethod
-    def from_rows(rows: Array) -> "Models":
+    def from_rows(rows: Array) -> Models:
         flat = rows.reshape(-1, rows.shape[-1])
         return Models(flat[:, :-EXTRAS], flat[:, -EXTRAS:], flat)
 
     @staticmethod
-    def from_nonzero_parts(parts: list[tuple[Array, ...]], features: int) -> "Models":
-        from scipy.sparse import csr_array
-
+    def from_nonzero_parts(parts: list[tuple[Array, ...]], features: int) -> Models:
         values, columns, counts, extras = map(np.concatenate, zip(*parts, strict=True))
-        return Models(csr_array((values, columns, np.append(0, np.cumsum(counts))), (len(counts), features)), extras)
+        return Models(
+            sparse.csr_array((values, columns, np.append(0, np.cumsum(counts))), (len(counts), features)), extras
+        )
 
     @staticmethod
-    def join(parts: list["Models"]) -> "Models":
+    def join(parts: list[Models]) -> Models:
         if len(parts) == 1:
             return parts[0]
         extras = np.concatenate([part.extras for part in parts])
         if all(isinstance(part.coef, np.ndarray) for part in parts):
             return Models(np.concatenate([part.coef for part in parts]), extras)
-        from scipy import sparse
-
         return Models(sparse.vstack([sparse.csr_array(part.coef) for part in parts], format="csr"), extras)
 
-    def widened(self, features: int) -> "Models":
+    def widened(self, features: int) -> Models:
         """With zero coefficients added at the end."""
         if self.coef.shape[1] == features:
             return self
@@ -68,12 +67,12 @@ class Models(NamedTuple):
         self.coef.resize(len(self.extras), features)
         return self
 
-    def take(self, positions: Array) -> "Models":
+    def take(self, positions: Array) -> Models:
         if self.rows is not None:
             return Models.from_rows(self.rows[positions])
         return Models(self.coef[positions], self.extras[positions])
 
-    def unsorted(self, order: Array) -> "Models":
+    def unsorted(self, order: Array) -> Models:
         """Undo the sorting of each path's alphas by `order`, which has a row for each path or one for all."""
         firsts = np.arange(0, len(self.extras), order.shape[-1])[:, None]
         return self.take((np.argsort(order, axis=-1) + firsts).ravel())

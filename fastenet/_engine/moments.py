@@ -24,6 +24,7 @@ from .sample import (
     moments_of,
     seconds_to_summarize,
 )
+lazy from .partitions import moments_by_part
 
 
 def require_few_columns(features: int, targets: int = 1, copies: int = 4) -> None:
@@ -53,7 +54,7 @@ class Moments:
     _packed: Array
 
     @classmethod
-    def _of(cls, packed: Array, rows: int, shape: Any) -> "Moments":
+    def _of(cls, packed: Array, rows: int, shape: Any) -> Moments:
         moments = cls()
         moments._packed, moments.n_rows = packed, rows
         for name in ("features", "targets", "has_target_axis", "feature_names", "target_names"):
@@ -61,7 +62,7 @@ class Moments:
         return moments
 
     @classmethod
-    def _of_sample(cls, sample: Sample, job: Job) -> "Moments":
+    def _of_sample(cls, sample: Sample, job: Job) -> Moments:
         data = sample.data
         require_few_columns(data.features, data.targets)
         if data.rows == 0:
@@ -74,12 +75,10 @@ class Moments:
     @classmethod
     def from_data(
         cls, X: Any, y: Any, sample_weight: Any = None, *, n_jobs: int | None = None, progress: bool | None = None
-    ) -> "Moments":
+    ) -> Moments:
         """X and y may be anything that `fit` takes, Dask collections included."""
         job = Job(*read_running(n_jobs, progress))
         if library_of(X) == "dask":
-            from .partitions import moments_by_part
-
             return moments_by_part(X, y, sample_weight, None, None)[0][0]
         data = Data(X, y, sample_weight, is_part=True, n_jobs=job.threads)
         check_skipped_rows(data, job)
@@ -88,7 +87,7 @@ class Moments:
     @classmethod
     def from_chunks(
         cls, pairs: Iterable[tuple[Any, ...]], *, n_jobs: int | None = None, progress: bool | None = None
-    ) -> "Moments":
+    ) -> Moments:
         """Merge an iterable of (X, y) or (X, y, sample_weight), reading it once, a chunk at a time."""
         total, position = None, 0
         with progress_bar(progress, unit="row", unit_scale=True, disable=not wants_progress(progress)) as bar:
@@ -107,7 +106,7 @@ class Moments:
             raise ValueError("pairs has no chunks. A generator can be read only once.")
         return total
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         if not isinstance(other, Moments):
             return NotImplemented
         total = Moments._of(merged(stack_of([self, other])), self.n_rows + other.n_rows, self)
@@ -115,7 +114,7 @@ class Moments:
         total.target_names = self.target_names or other.target_names
         return total
 
-    def __radd__(self, other: int) -> "Moments":
+    def __radd__(self, other: int) -> Moments:
         return self if isinstance(other, int) and other == 0 else NotImplemented  # the start of sum()
 
     def _for_solving(self) -> Array:

@@ -132,4 +132,4 @@ def _solve(
     objective = residual**2 / 2 + l1 @ np.abs(w * norms)
     blur = 4 * _EPS * (np.linalg.norm(b) + np.abs(w * norms)[~is_empty].sum())  # of the residual
     uncertain = gain + blur * (residual + blur) + 1e-8 * l1 @ np.abs(w * norms)
-    return w, objective, min(uncertain / max(objective, 1e-300), 1.0), bool(gain < np.inf)
+    return w, float(objective), min(uncertain / max(objective, 1e-300), 1.0), bool(gain < np.inf)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from .._inputs.data import IN_ORDER, Data, as_dense, as_sparse, bad_value_error, by_rows, find_bad_value
 from .._inputs.numbers import Names
@@ -77,8 +78,6 @@ def predict_all(X: Any, coef: Any, intercepts: Array, names: Names) -> Array:
 
 def predict_rows(data: Data, rows: Array, coef: Any) -> Array:
     """X[rows] coef', from the columns in use alone, and without BLAS, whose threads would compete with ours."""
-    from scipy.sparse import csr_array
-
     coef = csr_array(coef)
     used = np.flatnonzero(np.bincount(coef.indices, minlength=data.features))
     if not data.is_dense:

@@ -71,7 +71,7 @@ def _run_pilot(
     unexplained = max(moments[p, SQUARES] - (start[0] * moments[p, :p]).sum(), 0.0)
     error = np.sqrt(unexplained * moments[:p, SQUARES] / len(rows))
     possible = pull + error > hold  # to within a standard error
-    if strip_seconds(data.rows, p, possible.sum()) > _MOST_COST * rival:
+    if strip_seconds(data.rows, p, int(possible.sum())) > _MOST_COST * rival:
         return None
     means = np.append(moments[: p + 1, MEAN], np.zeros(2 * LINE))  # kernels read whole registers
     return start, means, possible

@@ -51,7 +51,9 @@ class WorkingSetSolver:
                     alphas[t], relative, None if start is None else start[t]
                 )
             if models is None:
-                direct = DirectSolver(self._gram, self.sample.data.features, self.options, lambda: self.sample)
+                with self.survey.lock:  # so that targets side by side form it once
+                    gram = self._gram
+                direct = DirectSolver(gram, self.sample.data.features, self.options, lambda: self.sample)
                 return direct.solve(
                     target, alphas[[t]], relative, l1_ratio, None if start is None else start[[t]], inner
                 )

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import vstack
 
 from .._kernels.vectors import Array
 from .data import Data
@@ -78,12 +79,7 @@ def _stack(members: list[tuple[Any, Any, Any]]) -> Data:
     if len(members) == 1:
         return Data(*members[0], True, False)
     Xs, ys, weights = zip(*members, strict=True)
-    if type(Xs[0]) is np.ndarray:
-        X = np.concatenate(Xs)
-    else:
-        from scipy.sparse import vstack
-
-        X = vstack(Xs, format="csr")
+    X = np.concatenate(Xs) if type(Xs[0]) is np.ndarray else vstack(Xs, format="csr")
     return Data(X, np.concatenate(ys), None if weights[0] is None else np.concatenate(weights), True, False)
 
 

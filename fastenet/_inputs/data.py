@@ -1,6 +1,8 @@
 """X, y and the row weights, checked against each other and described for the kernels."""
 
 import copy
+import threading
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -163,8 +165,6 @@ class Data:
     called to say where they are. A part, such as a chunk of a stream, may have no rows or no weight.
     """
 
-    _columns: Sparse | None = None
-
     def __init__(
         self, X: Any, y: Any, sample_weight: Any = None, is_part: bool = False, check_weights: bool = True,
         n_jobs: int | None = 1,
@@ -175,6 +175,8 @@ class Data:
         self.X, self.feature_names = read_matrix(X, "X", is_part, n_jobs=n_jobs)
         self.rows, self.features = self.X.shape
         self.is_dense, self._n_jobs = type(self.X) is np.ndarray, n_jobs
+        if not self.is_dense:
+            self._lock, self._forms = threading.Lock(), dict[str, Any]()
         if type(y) is not np.ndarray:
             if y is None:
                 raise TypeError("y is missing: fitting requires y to be passed, but the target y is None.")
@@ -197,26 +199,32 @@ class Data:
         else:
             self.weights = read_floats(sample_weight, "sample_weight")
 
-    @cached_property
-    def by_rows(self) -> Dense | Sparse:
-        return by_rows(self.X, self._n_jobs)
+    def _converted(self, form: str, convert: Callable[[], Any]) -> Any:
+        """Of sparse X. Threads wait for one copy, rather than make one each."""
+        with self._lock:
+            if form not in self._forms:
+                self._forms[form] = convert()
+        return self._forms[form]
 
     @cached_property
+    def by_rows(self) -> Dense | Sparse:
+        return as_dense(self.X) if self.is_dense else self._converted("rows", lambda: by_rows(self.X, self._n_jobs))
+
+    @property
     def csr(self) -> Any:
-        return self.X.tocsr()
+        return self._converted("csr", self.X.tocsr)
 
     def by_columns(self, job: Job) -> Dense | Sparse:
         if self.is_dense:
             return self.by_rows
-        if self._columns is None:
-            self._columns = as_sparse(self.X) if self.X.format == "csc" else to_columns(as_sparse(self.X), job)
-        return self._columns
+        X = self.X
+        return self._converted("columns", lambda: as_sparse(X) if X.format == "csc" else to_columns(as_sparse(X), job))
 
     @cached_property
     def dense_targets(self) -> Dense:
         return as_dense(self.Y)
 
-    def with_target(self, t: int) -> "Data":
+    def with_target(self, t: int) -> Data:
         if self.targets == 1:
             return self
         part = copy.copy(self)

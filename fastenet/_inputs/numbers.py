@@ -4,6 +4,7 @@ import numbers
 from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from .._errors import NotNumericError
 from .._kernels.vectors import Array
@@ -88,8 +89,6 @@ def _column_by_column(table: Any) -> Array:
 
 
 def _from_polars(table: Any, name: str) -> tuple[Array, Names]:
-    import polars as pl
-
     if isinstance(table, pl.LazyFrame):
         raise TypeError(f"{name} is a Polars LazyFrame: call .collect(), or stream it with Moments.from_chunks.")
     is_series = isinstance(table, pl.Series)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from .._kernels.compressed import inspect_indices
 from .._kernels.vectors import Array
@@ -51,8 +52,6 @@ def _check_lines(X: Any, name: str, for_fitting: bool) -> bool:
 
 def read_sparse(X: Any, name: str, for_fitting: bool = True) -> Any:
     """A CSR or CSC matrix. For fitting it is float64, without duplicates, and shares what memory it can."""
-    from scipy import sparse
-
     if max(X.shape) >= 2**31:
         raise ValueError(f"{name} has shape {X.shape}, and a sparse matrix is limited to 2^31 - 1 rows or columns.")
     if X.format == "lil" and list(map(len, X.rows)) != list(map(len, X.data)):

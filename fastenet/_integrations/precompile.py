@@ -1,6 +1,7 @@
 """Filling the kernel cache ahead of time."""
 
 import numpy as np
+lazy from scipy import sparse
 
 from .._api.batch import fit_batch, fit_groups
 from .._api.cv import fit_cv
@@ -17,8 +18,6 @@ def precompile() -> None:
 
     Run it while building an image. It makes one small call down each route.
     """
-    from scipy import sparse
-
     rng = np.random.default_rng(0)
     y, groups = rng.normal(size=40), np.arange(40) % 2
     tall, wide, very_wide = (rng.normal(size=(40, columns)) for columns in (4, 1500, 40_000))

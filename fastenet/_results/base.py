@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.sparse import csr_array
 
 from .._engine.prediction import predict_all
 from .._inputs.labels import read_new_rows
@@ -12,6 +14,7 @@ from .._inputs.stored import stamped, unstamped
 from .._kernels.vectors import Array
 from .._runtime.limits import require_memory
 from . import display
+lazy from .._engine.partitions import predict_lazily
 
 _LARGE = 2**20  # coefficients
 
@@ -22,8 +25,6 @@ def compacted(coef: Any) -> Any:
     if size < _LARGE:
         return coef if is_dense else coef.toarray()
     if is_dense and np.count_nonzero(coef[:: max(1, len(coef) // 101)]) * max(1, len(coef) // 101) < size / 8:
-        from scipy.sparse import csr_array
-
         return csr_array(coef)
     return coef
 
@@ -53,8 +54,6 @@ class Result:
     @property
     def sparse_coef(self) -> Any:
         """The coefficients as a SciPy CSR array with a row for each model, without making them dense."""
-        from scipy.sparse import csr_array
-
         return csr_array(self._coef)
 
     @property
@@ -78,8 +77,6 @@ class Result:
     def predict(self, X: Any) -> Any:
         """Predictions with the shape (rows, *leading axes). A frame's columns are matched by name."""
         if type(X) is not np.ndarray and library_of(X) == "dask":
-            from .._engine.partitions import predict_lazily
-
             return predict_lazily(self.predict, X, self._shape)
         X, coef, names = self._new_rows(X, self._coef.shape[0] == 1)
         return predict_all(X, coef, np.ravel(self.intercept), names).reshape(X.shape[0], *self._shape)
@@ -93,8 +90,6 @@ class Result:
         return self.target_names if axis == "target" and self.target_names else np.arange(size)
 
     def _index(self) -> Any:
-        import pandas as pd
-
         levels = []
         for position, axis in enumerate(self.axes):
             labels = self._labels(axis)
@@ -106,7 +101,7 @@ class Result:
 
     def to_frame(self) -> Any:
         """The coefficients as a pandas frame, with a row for each model and a column for each feature."""
-        pd = display.require("pandas", "pandas")
+        display.require("pandas", "pandas")
         return pd.DataFrame(self.coef.reshape(self._coef.shape), self._index(), self._features(), copy=True)
 
     def __repr__(self) -> str:
@@ -126,7 +121,5 @@ class Result:
         fields = unstamped(state)
         coef = fields.pop("coef")
         if isinstance(coef, dict):
-            from scipy.sparse import csr_array
-
             coef = csr_array((coef["values"], coef["columns"], coef["starts"]), coef["shape"])
         vars(self).update(fields, _coef=coef)

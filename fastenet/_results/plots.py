@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from matplotlib.collections import LineCollection
 
 from .._inputs.options import list_some
 from .._kernels.vectors import Array
@@ -51,8 +52,6 @@ def _coefficients(result: Any, index: tuple[Any, ...]) -> tuple[Array, Array]:
 
 def _draw_lines(ax: Any, x: Array, values: Array, names: list[Any], importance: Array) -> None:
     """A line for each column: the most important in colour and in the legend, and the rest in grey."""
-    from matplotlib.collections import LineCollection
-
     ranked = np.argsort(-importance, kind="stable")
     rest = ranked[_NAMED : _NAMED + _MOST_GREY_LINES]
     marker = "o" if len(x) == 1 else None

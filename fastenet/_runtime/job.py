@@ -11,18 +11,16 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+lazy from tqdm.auto import tqdm
 
 from .._kernels.cache import someone_is_watching
 from .._kernels.control import CONTROL_SIZE, MODELS_FITTED, ROWS_READ, STEPS_TAKEN, STOP
 from .._kernels.vectors import Array
 from .limits import default_threads, usable_cores
 from .pool import Task, pool
-
-T = TypeVar("T")
-Item = TypeVar("Item")
 
 WORTH_A_THREAD = 4e-5  # seconds of work
 WORTH_WATCHING = 2e-3  # estimated seconds; a hard problem may take a hundred times as long
@@ -33,8 +31,6 @@ _UNITS = {ROWS_READ: "row", MODELS_FITTED: "model", STEPS_TAKEN: "step"}
 
 
 def progress_bar(progress: bool | None, delay: float = PROGRESS_DELAY, **details: Any) -> Any:
-    from tqdm.auto import tqdm
-
     return tqdm(desc="fastenet", delay=0 if progress else delay, leave=bool(progress), **details)
 
 
@@ -79,7 +75,7 @@ class Job:
         if self._leads:
             self._shared.stage = counter, total
 
-    def share(self, tasks: int) -> "Job":
+    def share(self, tasks: int) -> Job:
         """The job as one of `tasks` tasks that run side by side should see it."""
         part = copy.copy(self)
         part.threads, part._leads = max(1, self.threads // tasks), False
@@ -94,7 +90,7 @@ class Job:
         pieces = min(count, max(threads, min(threads * per_thread, int(seconds / 1e-3))) if threads > 1 else 1)
         return [(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
 
-    def map(self, function: Callable[[Item], T], items: Iterable[Item], seconds: float = np.inf) -> list[T]:
+    def map[Item, T](self, function: Callable[[Item], T], items: Iterable[Item], seconds: float = np.inf) -> list[T]:
         """The caller works too, and never waits for a task that has not started, so calls may nest."""
         pending = list(enumerate(items))[::-1]
         if len(pending) == 1:
@@ -127,7 +123,7 @@ class Job:
         self.check()
         return results
 
-    def run(self, work: Callable[[], T], seconds: float) -> T:
+    def run[T](self, work: Callable[[], T], seconds: float) -> T:
         """Do work that is expected to take about `seconds`. Short work may run a longer part of itself."""
         try:
             if self._shared.is_watched or not (

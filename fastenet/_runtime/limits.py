@@ -6,6 +6,7 @@ import os
 import sys
 from functools import cache
 from pathlib import Path
+lazy import resource
 
 from .._errors import TooLargeError
 
@@ -38,7 +39,7 @@ def allowed_cpus() -> set[int]:
 
 
 def usable_cores() -> int:
-    cores = len(allowed_cpus()) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = len(allowed_cpus()) if sys.platform == "linux" else os.process_cpu_count() or 1
     return int(min(cores, _cpu_quota()))
 
 
@@ -49,8 +50,6 @@ def default_threads() -> int:
 def usable_memory() -> float:
     if sys.platform == "win32":
         return math.inf
-    import resource
-
     page = os.sysconf("SC_PAGE_SIZE")
     limits = [os.sysconf("SC_PHYS_PAGES") * page, *_cgroup_numbers("memory.max")]
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
