@@ -103,3 +103,10 @@ def test_long_sparse_columns_are_solved_on_their_products(options):
     assert result.n_selected[-1] > 100
     for a in (1, 10, 19):
         assert_optimal(result, X.toarray(), y, result.alphas[a], 0.9, a, **options)
+
+
+def test_the_iterations_of_all_rounds_count_towards_a_second_attempt(monkeypatch):
+    monkeypatch.setattr("fastenet._engine.working_set.HOPELESS", 3)
+    X, y = regression(30, 200)
+    with forced("working set"):
+        assert_optimal(fit(X, y, 0.01, 1.0, max_iter=5), X, y, 0.01, 1.0)

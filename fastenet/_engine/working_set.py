@@ -7,9 +7,9 @@ import numpy as np
 
 from .._kernels.moments import complete
 from .._kernels.solver.designs import Gram
-from .._kernels.solver.models import STATUS
+from .._kernels.solver.models import ITERATIONS, STATUS
 from .._kernels.solver.penalty import Options
-from .._kernels.solver.solve import UNRESOLVED
+from .._kernels.solver.solve import HOPELESS, ITERATION_LIMIT, UNRESOLVED
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .direct import DirectSolver
@@ -57,7 +57,9 @@ class WorkingSetSolver:
                 return direct.solve(
                     target, alphas[[t]], relative, l1_ratio, None if start is None else start[[t]], inner
                 )
-            if np.any(models.extras[:, STATUS] == UNRESOLVED):
+            statuses = models.extras[:, STATUS]  # the kernel saw only the iterations of the last round
+            statuses[(statuses == ITERATION_LIMIT) & (models.extras[:, ITERATIONS] > HOPELESS)] = UNRESOLVED
+            if np.any(statuses == UNRESOLVED):
                 rows = np.hstack([dense(models.coef), models.extras])[None]
                 resolve(self.sample, target, rows, l1_ratio, self.options, inner, relative)
                 return Models.from_rows(rows)

@@ -29,7 +29,7 @@ _CLOSE = 1e-6
 _SMALL_BESIDE_L1 = 1e-2
 _MAX_OVERTIME = 4
 _MAX_STALLS = 12
-_HOPELESS = 50_000  # iterations, after which the fault is not with max_iter
+HOPELESS = 50_000  # iterations, after which the fault is not with max_iter
 _MAX_ROUNDING = 2e-12
 _HIGHEST_FLOOR = 1e-10  # of y'y
 
@@ -164,7 +164,7 @@ def solve(
         if notes.overtime > _MAX_OVERTIME or (notes.overtime > 0 and stalls > 2):
             return np.nan, np.nan, iterations, CRAMPED
         if iterations >= options.max_iter or stalls > _MAX_STALLS:
-            status = UNRESOLVED if stalls > _MAX_STALLS or iterations > _HOPELESS else ITERATION_LIMIT
+            status = UNRESOLVED if stalls > _MAX_STALLS or iterations > HOPELESS else ITERATION_LIMIT
             noise += inherited
             if gap + noise <= options.tol * objective:
                 status = CONVERGED
