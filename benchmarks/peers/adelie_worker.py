@@ -4,6 +4,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
+from copy import deepcopy
 from time import perf_counter
 from typing import Any
 
@@ -16,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 def prepare(
     X: Any, y: np.ndarray, alphas: np.ndarray, l1_ratio: float, tol: float, threads: int, folds: int
 ) -> Callable[[], tuple[Any, ...]]:
+    X = deepcopy(X)  # into memory that NumPy allocates, which has huge pages, as a user's array would
     matrix = (adelie.matrix.sparse if sparse.issparse(X) else adelie.matrix.dense)(X, n_threads=threads)
 
     def path(weights: np.ndarray | None = None) -> tuple[Any, ...]:
