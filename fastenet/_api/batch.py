@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.many import NO_SEEDS, Task, Tuning, choose_alphas, route_of, solve_sets
+from .._engine.many import NO_SEEDS, Task, route_of, solve_sets
 from .._engine.models import Models
 from .._engine.routes import MOMENTS, gram_solve_seconds, moments_seconds
 from .._engine.sample import values_are_good
+from .._engine.tuning import Tuning, choose_alphas
 from .._inputs.batch import Slab, read_batch
 from .._inputs.data import IN_ORDER, Data, bad_value_error, require_same_index
 from .._inputs.labels import read_groups

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._engine.direct import variances_of
-from .._engine.many import Task, seconds_for, solve_rolling
+from .._engine.many import Task
 from .._engine.prediction import predict_chosen
+from .._engine.rolling import seconds_for, solve_rolling
 from .._engine.routes import READ_RATE
 from .._engine.sample import Sample, is_finite
 from .._engine.survey import Survey

@@ -12,7 +12,7 @@ from .._inputs.data import Data
 from .._kernels.blocks import BLOCK_ROWS
 from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import ROUNDING, Options, penalty_terms
-from .._kernels.solver.solve import CONVERGED
+from .._kernels.solver.solve import CONVERGED, HIGHEST_FLOOR
 from .._kernels.surrogate import NORMS
 from .._kernels.vectors import Array
 from .._runtime.job import Job
@@ -21,7 +21,6 @@ from .rounded import Rounded
 
 _POLISH = 100  # times the usual aim, since here each iteration reads X
 _CODED_GAIN = 1e-7  # of the gap: as far as iterations on codes can take it before an exact pass
-_MOST_FLOOR = 1e-10  # of y'y
 _TRIAL = 0.2  # of the iterations allowed, after which their rate must be good enough
 
 
@@ -88,7 +87,7 @@ def iterate_ridge(
         slope, objective = gradient[:p] - l2 * coef, (residual_squares + _dot(coef, l2 * coef)) / 2
         gap = descent.gap(slope)
         floor = ROUNDING * (norms[p] + _dot(np.abs(coef), norms[:p])) ** 2
-        if not (gap < np.inf and 0 < floor <= max(options.tol * objective, _MOST_FLOOR * norms[p] ** 2)):
+        if not (gap < np.inf and 0 < floor <= max(options.tol * objective, HIGHEST_FLOOR * norms[p] ** 2)):
             return None
         if gap <= max(aim * objective - floor, floor):
             break

@@ -12,8 +12,8 @@ from .._kernels.sparse_products import CACHED_COLUMNS
 from .._runtime.job import WORTH_WATCHING
 from .._runtime.limits import fits_in_memory
 
-MOMENTS, COLUMNS, WORKING_SET, STRIP, ROUNDED = "moments", "columns", "working set", "strip", "rounded"
-ITERATED = "iterated"
+MOMENTS, COLUMNS, WORKING_SET = "moments", "columns", "working set"
+STRIP, ROUNDED, ITERATED = "strip", "rounded", "iterated"  # for one alpha
 
 MAX_MOMENT_COLUMNS = 10_000
 SMALL_WORKSPACE = 2**23  # bytes that are allowed whatever the size of X

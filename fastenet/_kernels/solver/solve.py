@@ -31,7 +31,7 @@ _MAX_OVERTIME = 4
 _MAX_STALLS = 12
 HOPELESS = 50_000  # iterations, after which the fault is not with max_iter
 _MAX_ROUNDING = 2e-12
-_HIGHEST_FLOOR = 1e-10  # of y'y
+HIGHEST_FLOOR = 1e-10  # of y'y
 
 
 @inline
@@ -192,7 +192,7 @@ def solve(
     if status == CONVERGED and notes.unpenalised and not is_resolved(design, work):
         return objective, 1.0, iterations, UNRESOLVED
     if status == CONVERGED and noise > larger(
-        larger(options.tol, 1e-8) * objective, _HIGHEST_FLOOR * notes.target_squares
+        larger(options.tol, 1e-8) * objective, HIGHEST_FLOOR * notes.target_squares
     ):
         status = UNRESOLVED  # huge coefficients cancel
     gap = smaller((larger(gap, 0.0) + noise) / objective, 1.0) if noise > 0 else 0.0
