@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -89,7 +90,8 @@ def test_embed_dask(contender, row):
     except ImportError:
         recorder.skip("absent")
     local = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 2, "threads_per_worker": 1}
-    with LocalCluster(**local) as cluster, Client(cluster):
+    # A cluster leaves thread and malloc settings in the environment, which would slow the peers that run as children.
+    with mock.patch.dict(os.environ), LocalCluster(**local) as cluster, Client(cluster):
         X = da.random.default_rng(0).standard_normal((2_000_000, 100), chunks=(100_000, 100)).persist()
         y = X[:, :5].sum(axis=1).persist()
         wait([X, y])
