@@ -1,6 +1,7 @@
 import os
 import time
 from pathlib import Path
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -20,8 +21,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::fastenet.GridEdgeWarning")
 
 @pytest.fixture(scope="module")
 def client():
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with cluster, Client(cluster) as client:
+    local = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    # A cluster leaves OMP_NUM_THREADS=1 in the environment, which would give later tests' children one thread.
+    with mock.patch.dict(os.environ), LocalCluster(**local) as cluster, Client(cluster) as client:
         yield client
 
 
