@@ -35,7 +35,12 @@ def _sketch_if_possible(sample, alphas, job):
     return Sketch(sample.data, job) if sample.data.is_dense and sample.data.X.itemsize == 8 else None
 
 
-_KEEP_CODES = {"single.rounded_seconds": lambda *_: (0.0, True), "single._WEAK_HOLD": 0}
+def _rounding(seconds, keeps):
+    return {f"{module}.rounded_seconds": lambda *_: (seconds, keeps) for module in ("single", "rounding_plan")}
+
+
+_KEEP_CODES = {**_rounding(0.0, True), "single.WEAK_HOLD": 0, "rounding_plan.WEAK_HOLD": 0}
+_PATIENT = {"iterated.iterations_instead": lambda *_, **__: 999}
 # Each way's route, and the limits of the engine to lift for it.
 ROUTES = {
     "chosen": (None, {}),
@@ -61,10 +66,31 @@ ROUTES = {
             "strip.strip_seconds": lambda *_: 0.0,
         },
     ),
-    "rounded whole": ("moments", {"single.rounded_seconds": lambda *_: (0.0, False), "single._MOSTLY_ZEROS": 0}),
-    "rounded in parts": ("working set", {**_KEEP_CODES, "single._room_for_codes": lambda _: 1}),
+    "rounded whole": ("moments", {**_rounding(0.0, False), "rounding_plan._MOSTLY_ZEROS": 0}),
+    "rounded in parts": ("working set", {**_KEEP_CODES, "rounding_plan._room_for_codes": lambda _: 1}),
     "rounded": ("working set", {**_KEEP_CODES, "refinement._SMALL_SET": 9}),
-    "iterated": ("moments", {"single.ridge_iterations": lambda *_: 300, "single._MOSTLY_ZEROS": 0}),
+    "crowded codes": (
+        "working set",
+        {
+            **_KEEP_CODES,
+            **_PATIENT,
+            "single.iterations_instead": lambda *_: 999,
+            "refinement.iterations_instead": lambda *_: 999,
+        },
+    ),
+    "crowded set": ("working set", {**_PATIENT, "search.Search._is_crowded": lambda _: True}),
+    "iterated": (
+        "moments",
+        {
+            **_PATIENT,
+            "single.iterations_instead": lambda *_: 999,
+            "single.iterations_for": lambda *_: 999,
+            "rounding_plan._MOSTLY_ZEROS": 0,
+            "single.WEAK_HOLD": np.inf,
+            "routes.iterations_for": lambda *_: 999,
+            "solvers.iterations_for": lambda *_: 999,
+        },
+    ),
 }
 
 
@@ -79,8 +105,8 @@ def forced(way):
     with contextlib.ExitStack() as stack:
         if route:
             stack.enter_context(mock.patch("fastenet._api.fit._TINY", 0))
-            always = {"routes.route_costs": costs, "single.route_costs": costs, "gates._FEWEST_CANDIDATES": 3}
-            for name, value in {**always, "single.rounded_seconds": lambda *_: (np.inf, False), **lifted}.items():
+            always = {"routes.route_costs": costs, "gates._FEWEST_CANDIDATES": 3}
+            for name, value in {**always, **_rounding(np.inf, False), **lifted}.items():
                 stack.enter_context(mock.patch(f"fastenet._engine.{name}", value))
         yield
 
@@ -155,7 +181,7 @@ def run_case(seed):
     n, p = int(rng.choice([1, 2, 5, 12, 30, 80, 300])), int(rng.choice([1, 2, 3, 8, 17, 40, 150]))
     if seed >= LARGE_SEEDS:
         n, p = int(rng.choice([30, 200, 1500])), int(rng.choice([450, 1300]))
-    form, route = rng.choice(list(FORMS)), rng.choice(list(ROUTES)[:-1])
+    form, route = rng.choice(list(FORMS)), rng.choice(list(ROUTES))
     form = rng.choice(["csr", "csc"]) if route == "sparse products" else form
     n *= 5 if route == "rounded in parts" else 1  # for several blocks
     X = random_matrix(rng, n, p)
@@ -166,7 +192,7 @@ def run_case(seed):
     Y += scale * (rng.choice([0, 0.01, 1, 1]) * rng.normal(size=(n, 2)) + rng.choice([0, 3, 1e4]))
     y, given = Y[:, 0], FORMS[form](X)
     options, l1_ratio = random_options(rng, n, p, unit), rng.choice([0, 0.1, 0.5, 0.99, 1, 1])
-    route = "iterated" if l1_ratio == 0 and seed % 4 == 0 else route  # the last way is for ridge alone
+    route = "iterated" if l1_ratio == 0 and seed % 4 == 0 else route  # ridge paths have no other way there
     weights = options.get("sample_weight", np.ones(n))
     top = fastenet.fit_path(X, y, 1, l1_ratio, **options).alphas[0]
     alpha = top * rng.choice([0, 1e-6, 1e-3, 0.03, 0.3, 1])
@@ -175,7 +201,7 @@ def run_case(seed):
         assert_optimal(result, X, y, own_alpha, l1_ratio, index, **{**options, "sample_weight": row_weights})
 
     entry = rng.choice(["fit", "warm", "targets", "path", "cv", "groups", "rolling", "resamples"])
-    if route.startswith(("strip", "rounded", "iterated")):  # these are for one alpha
+    if route.startswith(("strip", "rounded", "crowded")):  # these are for one alpha
         entry = entry if entry not in ("path", "cv") else "fit"
     with forced(route):
         if entry in ("fit", "warm") or n < 12:

@@ -158,6 +158,14 @@ def test_a_poor_start_on_wide_data_costs_about_as_much_as_none(convert, l1_ratio
         assert_allclose(warm.objective, cold.objective, rtol=2e-6)
 
 
+def test_a_wild_start_leaves_no_rounding_in_the_objective(route):
+    X = np.random.default_rng(0).normal(size=(30, 5))
+    for size in np.geomspace(1e16, 1e22, 13):
+        result = fit(X, X[:, 0], 1.0, penalty_factor=[0, *[np.inf] * 4], coef_init=size * np.eye(5)[0])
+        assert abs(result.coef[0] - 1) < 1e-13
+        assert result.objective < 1e-13
+
+
 def test_a_solution_as_the_start_needs_no_iterations(route, problem):
     assert fit(*problem, 0.1, coef_init=fit(*problem, 0.1, tol=1e-12).coef).n_iter == 0
 

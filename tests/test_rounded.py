@@ -47,8 +47,8 @@ def test_products_are_within_their_bounds(rows, columns, order, dtype, room):
     wrong = np.abs(rounded.gram[:columns, :columns] - (A.T @ A)[np.ix_(features, features)])
     assert np.all(wrong <= (allowed + allowed.T)[np.ix_(features, features)])
 
-    coef = rng.normal(size=columns) / norms[features]
-    fitted = A[:, features] @ coef
+    coef = rng.normal(size=columns) / norms
+    fitted = A @ coef
     gradient, squares = rounded.exact(coef)
     assert_allclose(gradient[:columns] / norms, A.T @ (b - fitted) / norms, atol=1e-10)
     assert squares == pytest.approx((b - fitted) @ (b - fitted), rel=1e-11)
@@ -97,7 +97,9 @@ def test_the_gap_covers_the_one_that_numpy_finds(problem, tol):
 @pytest.mark.parametrize("shape", [SHAPES["whole"], (1501, 803)])
 def test_ridge_is_within_its_gap_of_the_closed_form(shape, tol):
     X, y = regression(*shape)
-    result, judge = fit(X, y, 0.01, 0.0, tol=tol), Judge(X, y, 0.01, 0.0)
+    with mock.patch("fastenet._engine.single.can_iterate", return_value=False):
+        result = fit(X, y, 0.01, 0.0, tol=tol)
+    judge = Judge(X, y, 0.01, 0.0)
     curvature = judge.A.T @ judge.A + 0.01 * np.eye(shape[1])
     miss = result.coef - np.linalg.solve(curvature, judge.A.T @ judge.b)
     assert result.route == "rounded"

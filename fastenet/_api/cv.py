@@ -11,7 +11,7 @@ from .._engine.direct import variances_of
 from .._engine.fold_sources import Family, MomentFolds, families
 from .._engine.moments import Moments, stack_of
 from .._engine.prediction import predict_rows
-from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds, is_smooth
+from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds
 from .._errors import GridEdgeWarning
 from .._inputs.data import Data
 from .._inputs.folds import Folds, one_part_per_fold, read_folds
@@ -83,8 +83,8 @@ def fit_cv(
         route, seconds = MOMENTS, grid.size * len(ratios) * len(pieces) * gram_solve_seconds(np.inf, problem.features)
     else:
         folds = read_folds(cv, groups, X, y, problem.rows)
-        smooth = is_smooth(max(ratios), grid, options)
-        route, seconds = choose_route(problem, problem.rows, grid.shape[1] * len(ratios), folds.count, smooth)
+        penalty = max(ratios), grid, options
+        route, seconds = choose_route(problem, problem.rows, grid.shape[1] * len(ratios), folds.count, penalty)
 
     def fold_source(job: Job) -> Iterator[Family]:
         if pieces:

@@ -7,7 +7,7 @@ import numpy as np
 from .._engine.direct import DirectSolver, variances_of
 from .._engine.models import Models
 from .._engine.moments import Moments
-from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds, is_smooth
+from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds
 from .._engine.sample import Sample, check_skipped_rows
 from .._engine.single import solve_single
 from .._engine.solvers import Solver, prepare, solve_in_any_order
@@ -59,7 +59,7 @@ def _solve(
     if isinstance(problem, Moments):
         route, seconds = MOMENTS, grid.size * gram_solve_seconds(problem.features, problem.features)
     else:
-        route, seconds = choose_route(problem, problem.rows, grid.shape[1], 0, is_smooth(l1_ratio, grid, options))
+        route, seconds = choose_route(problem, problem.rows, grid.shape[1], 0, (l1_ratio, grid, options))
 
     def solve_in_general() -> tuple[Models, Array, str]:
         solver: Solver

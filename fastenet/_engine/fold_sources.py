@@ -38,6 +38,7 @@ from .solvers import Solver, prepare
 
 _FEWEST_PARTS = 4  # with room for fewer, a pass for each fold is as quick
 _PART_SECONDS = 3e-5  # of Python
+_MANY_ENTRIES = 2e4  # of test rows, from which it pays to put the models side by side for each feature
 _SPARSE_COST = 8  # of an entry, in dense values
 
 
@@ -64,11 +65,14 @@ class RowFolds:
         data, (test, uses) = self.data, np.unique(self.folds.test(fold), return_counts=True)
         weights = uses * data.weights[test] if len(data.weights) else uses
         roots = np.sqrt(weights / weights.sum())
+        is_worth_turning = not data.is_dense and data.X.nnz * len(test) / data.rows > max(
+            2 * data.features, _MANY_ENTRIES
+        )
 
         def score(first_target: int, models: Models, errors: Array) -> None:
             for t, own in enumerate(errors):
                 some, target = slice(t * len(own), (t + 1) * len(own)), first_target + t
-                if models.rows is not None:
+                if models.rows is not None and not is_worth_turning:
                     add_errors_on_rows(data.by_rows, data.dense_targets, test, roots, target, models.rows[some], own)
                 else:
                     misses = predict_rows(data, test, models.coef[some])

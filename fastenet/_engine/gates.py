@@ -33,6 +33,16 @@ class Gates:
         """How many features may join in one round."""
         return max(_FEWEST_CANDIDATES, in_use, int(len(self.urges) * _SHARE_OF_CANDIDATES))
 
+    def chances(self, in_use: Array) -> tuple[Array, float]:
+        """How likely each feature is to be selected, and the set's *yield*: the share of it that is `in_use`.
+
+        Correlated features have a low yield, since a few of them stand for the rest.
+        """
+        share = len(in_use) / max(len(self.members) - self.members.sum(), 1)
+        chances = (self.urges * self.members > 1) * share**2
+        chances[in_use] = 1.0
+        return chances, share
+
     def is_far(self) -> bool:
         """Whether the last model was for so much larger an alpha that a rough solve should come between."""
         return bool(min(self._height, self.urges.max()) > _LONGEST_DROP)

@@ -1,6 +1,5 @@
 """Many problems on sets of rows of one X: compiled loops if each is small, else as single fits."""
 
-import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,19 +15,20 @@ from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .models import Models, blank_models
 from .orthogonal import resolve
+from .rounding_plan import is_worth_rounding
 from .routes import (
+    ITERATED,
     MOMENTS,
     ROUNDED,
     WORKING_SET,
     choose_route,
-    is_smooth,
 )
 from .sample import Sample, blank_columns, blank_moments
-from .single import is_worth_rounding, solve_single
+from .single import solve_single
 from .solvers import prepare
 
 NO_SEEDS = np.empty(0, np.int64)
-ONE_BY_ONE = WORKING_SET, ROUNDED  # the routes that have no compiled loop
+ONE_BY_ONE = WORKING_SET, ROUNDED, ITERATED  # the routes that have no compiled loop
 PIECES = 16  # for each thread, so that they end together
 
 
@@ -62,7 +62,7 @@ def sample_of_set(data: Data, sets: RowSets, i: int) -> Sample:
 
 
 def route_for(data: Data, rows: int, alphas: Array, task: Task, folds: int = 0) -> tuple[str, float]:
-    return choose_route(data, rows, alphas.shape[-1], folds, is_smooth(task.l1_ratio, alphas, task.options))
+    return choose_route(data, rows, alphas.shape[-1], folds, (task.l1_ratio, alphas, task.options))
 
 
 def route_of(data: Data, sets: RowSets, alphas: Array, task: Task) -> tuple[str, float, int]:
@@ -83,8 +83,7 @@ def blank_design(data: Data, route: str, rows: int) -> Any:
 
 def solve_alone(sample: Sample, alphas: Array, task: Task, start: Array | None, job: Job) -> Models:
     route = route_for(sample.data, sample.size, alphas, task)[0]
-    data = copy.copy(sample.data)
-    data.weights = sample.weights
+    data = sample.data.with_weights(sample.weights)
     if found := solve_single(data, route, alphas, task.l1_ratio, task.options, start, job):
         return found[0]
     return prepare(sample, route, task.options, job).solve(0, alphas, False, task.l1_ratio, start, job)

@@ -78,6 +78,8 @@ def predict_all(X: Any, coef: Any, intercepts: Array, names: Names) -> Array:
 
 def predict_rows(data: Data, rows: Array, coef: Any) -> Array:
     """X[rows] coef', from the columns in use alone, and without BLAS, whose threads would compete with ours."""
+    if not data.is_dense and type(coef) is np.ndarray:
+        return data.csr[rows] @ coef.T
     coef = csr_array(coef)
     used = np.flatnonzero(np.bincount(coef.indices, minlength=data.features))
     if not data.is_dense:

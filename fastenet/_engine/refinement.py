@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 
-from .._inputs.data import Data
 from .._inputs.options import ABSENT
 from .._kernels.screen import screen
 from .._kernels.solver.designs import Gram
@@ -15,11 +14,12 @@ from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import CONVERGED
 from .._kernels.surrogate import NORMS, distance, pose
 from .._kernels.vectors import Array
-from .._runtime.job import Job
 from .gates import NEAR_MISS, Gates, most_eager
+from .iterated import iterate
 from .models import Models
 from .proof import MOST_TILT, Proof
 from .rounded import Rounded
+from .routes import ITERATED, ROUNDED, USUAL_ITERATIONS, iterations_instead
 from .subproblem import options_for
 
 _CLOSE_MISS = 0.97  # an urge that earns a place in the set even when there are no violators
@@ -34,12 +34,16 @@ class _UnsuitedError(Exception):
     """Rounding hides too much of this problem, or it needs too many features."""
 
 
+class _CrowdedError(Exception):
+    """So many features will be selected that iterating is worth a try."""
+
+
 class _Refinement:
     """The solver is given a *surrogate*: the exact gradient at the *anchor*, with the curvature of the rounded X."""
 
     def __init__(self, rounded: Rounded, alpha: float, l1_ratio: float, options: Options) -> None:
         self.rounded, self.alpha, self.l1_ratio = rounded, alpha, l1_ratio
-        self.tol, own_tol = options.tol, max(_SOLVERS_SHARE * options.tol, options.aim)
+        self.given_options, own_tol = options, max(_SOLVERS_SHARE * options.tol, options.aim)
         self.options = options._replace(tol=own_tol, max_iter=min(options.max_iter, _MOST_ITERATIONS))
         terms, p = penalty_terms(rounded.summary, 0, l1_ratio, options), rounded.data.features
         self.proof, self.gates = Proof(rounded, terms, alpha), Gates(terms)
@@ -48,8 +52,9 @@ class _Refinement:
         self.gates.errors[:], self.gates.members[rounded.features] = rounded.facts[NORMS, :p], 0.0
         self._inverse_alpha = np.array([1 / alpha])
         self.coef, self.anchor = np.zeros(p), np.zeros(p)  # by slot
-        self.gradient, self.squares = rounded.exact(self.coef[: len(rounded.features)])
+        self.gradient, self.squares = rounded.exact(self.coef)
         self.iterations = self.restarts = 0
+        self.may_iterate = False
 
     def _begin(self, start: Array | None) -> Array:
         """Search for a set, unless there is one. Returns the last correlations."""
@@ -62,27 +67,38 @@ class _Refinement:
             self.coef[: len(self.rounded.features)] = start[self.rounded.features]
         return self._search() if is_searching else self.gradient
 
-    def _by_feature(self) -> Array:
-        coef = np.zeros(self.rounded.data.features)
-        coef[self.rounded.features] = self.coef[: len(self.rounded.features)]
-        return coef
+    def _by_feature(self, by_slot: Array) -> Array:
+        values = np.zeros(self.rounded.data.features)
+        values[self.rounded.features] = by_slot[: len(self.rounded.features)]
+        return values
 
     def guess(self, start: Array | None) -> Array:
         """A rough model from a share of the rows. The features that all the rows may call for are admitted."""
         correlations, share, gates = self._begin(start), self.rounded.codes.share, self.gates
-        coef = self._by_feature()
+        coef = self._by_feature(self.coef)
         squares = self.squares - coef @ (self.gradient + correlations)[: len(coef)]
         self._check(correlations, _DOUBT * math.sqrt(abs(squares) * (1 / share - 1) / self.rounded.data.rows))
         self._admit(np.flatnonzero(gates.urges * gates.members > _CLOSE_MISS))
         return coef
 
-    def run(self, start: Array | None) -> Models:
+    def run(self, start: Array | None, may_iterate: bool) -> tuple[Models, str]:
+        self.may_iterate = may_iterate
+        try:
+            self._begin(start)
+        except _CrowdedError:
+            self.may_iterate, start = False, self._by_feature(self.coef)
+            if found := iterate(self.rounded, self.alpha, self.l1_ratio, self.given_options, start):
+                return found, ITERATED
+            self._search()
+        self.may_iterate = False
+        return self._correct(), ROUNDED
+
+    def _correct(self) -> Models:
         rounded = self.rounded
-        self._begin(start)
         self._solve()
         for _ in range(_EXACT_PASSES):
             self.anchor[:] = self.coef
-            self.gradient, self.squares = rounded.exact(self.coef[: len(rounded.features)])
+            self.gradient, self.squares = rounded.exact(self._by_feature(self.coef))
             self._admit_eager(NEAR_MISS if self._check(self.gradient) else _CLOSE_MISS)
             extras, change = self._solve(), self._change()
             moved = distance(rounded.gram, change)
@@ -91,9 +107,9 @@ class _Refinement:
                 self._solve()
                 continue
             gap = self.proof.true_gap(extras[GAP], extras[OBJECTIVE], self.coef, change, moved)
-            if gap <= max(self.tol, 1.01 * extras[GAP]):
+            if gap <= max(self.given_options.tol, 1.01 * extras[GAP]):
                 extras[GAP], extras[ITERATIONS] = gap, self.iterations
-                return Models(self._by_feature()[None], extras[None])
+                return Models(self._by_feature(self.coef)[None], extras[None])
         raise _UnsuitedError
 
     def _change(self) -> Array:
@@ -107,15 +123,22 @@ class _Refinement:
         """Grow the set by rough solves until the codes show no violator. Returns the last correlations."""
         while True:
             change = self._change()
-            correlations = self.gradient - (self.rounded.gram_times(change) if np.count_nonzero(change) else 0.0)
+            shift = self.rounded.gram_times(self._by_feature(change)) if np.count_nonzero(change) else 0.0
+            correlations = self.gradient - shift
             if not (self._check(correlations) or (len(change) and self.gates.is_far())):
                 break
+            if self.may_iterate and len(change) and self._is_crowded():
+                raise _CrowdedError
             self._admit_eager(NEAR_MISS)
             self._solve(rough=True)
         self._admit_eager(_CLOSE_MISS)
         if len(self.rounded.features) == 0:
             self._admit(self.gates.urges.argmax()[None])
         return correlations
+
+    def _is_crowded(self) -> bool:
+        chances, share = self.gates.chances(self.rounded.features[self.coef.nonzero()[0]])
+        return share * iterations_instead(self.rounded.data, True, chances.sum(), self.l1_ratio) > USUAL_ITERATIONS
 
     def _admit_eager(self, threshold: float) -> None:
         gates, room = self.gates, self.gates.room(int(np.count_nonzero(self.coef)))
@@ -156,15 +179,13 @@ class _Refinement:
 
 
 @np.errstate(all="ignore")  # the other routes report bad values
-def solve_rounded(
-    data: Data, shifts: Array, room: int,
-    alpha: float, l1_ratio: float, options: Options, start: Array | None, job: Job,
-) -> tuple[Models, Array] | None:  # fmt: skip
-    """The model and a summary of the data, or None if another route has to find them."""
-    rounded = Rounded(data, options.intercept, shifts, room, job)
+def refine(
+    rounded: Rounded, alpha: float, l1_ratio: float, options: Options, start: Array | None, may_iterate: bool
+) -> tuple[Models, str] | None:
+    """The model and the route that found it, or None if another has to."""
     with contextlib.suppress(_UnsuitedError):
         if rounded.codes.share < 1:
-            start = _Refinement(rounded, alpha, l1_ratio, options).guess(start)
+            start, may_iterate = _Refinement(rounded, alpha, l1_ratio, options).guess(start), False
             rounded.complete()
-        return _Refinement(rounded, alpha, l1_ratio, options).run(start), rounded.summary
+        return _Refinement(rounded, alpha, l1_ratio, options).run(start, may_iterate)
     return None

@@ -7,27 +7,31 @@ import numpy as np
 from .._inputs.data import Data
 from .._kernels.blocks import BLOCK_ROWS
 from .._kernels.code_products import add_coded_products, coded_gram_times
-from .._kernels.gradient import exact_gradient
-from .._kernels.moments import HEADER, MEAN_REST, SQUARES, WEIGHT
+from .._kernels.moments import HEADER
 from .._kernels.surrogate import FACT_ROWS, MEANS, NULL, centre_product, describe_codes, finish_gram
 from .._kernels.vectors import LINE, Array
 from .._runtime.job import Job
 from .codes import Codes, blank_gram
+from .passes import Passes
 from .routes import CODE_RATE, READ_RATE
 from .sample import blank_summary
 
 
-class Rounded:
+class Rounded(Passes):
     """With `room` for codes, X'X is formed for the features that are admitted. With none, it is formed whole at once.
 
     With too little, it stands for a share of the rows until `complete` is called.
     """
 
+    is_coded = True
+
     def __init__(self, data: Data, intercept: bool, shifts: Array, room: int, job: Job) -> None:
-        self.data, self.intercept, self.job, p = data, intercept, job, data.features
+        super().__init__(data, intercept, job)
+        p = data.features
         self.summary, self.facts = blank_summary(p, 1, width=-HEADER), np.zeros((FACT_ROWS, len(shifts)))
         self._raw_rows: list[tuple[int, Array]] = []  # of X'X before it was centred, by the first of them
-        self.means, self.codes = self.facts[MEANS], Codes(data, shifts, room, job)
+        self.means, self.null = self.facts[MEANS], self.facts[NULL, :-LINE]
+        self.codes = Codes(data, shifts, room, job)
         self._describe()
         if not self.is_sound:  # start again from the means
             del self.codes  # so that two sets of codes are never held
@@ -41,7 +45,6 @@ class Rounded:
         """Take in the sums so far. They are not sound if a value is bad, or a shift too far from its mean."""
         codes, outputs = self.codes, (self.summary, self.facts)
         self.is_sound = describe_codes(codes.sums(), codes.shifts, codes.blocks, self.intercept, *outputs)
-        self.weight = self.summary.item(WEIGHT, HEADER)
 
     def complete(self) -> None:
         """Take in the rest of the rows."""
@@ -81,29 +84,12 @@ class Rounded:
         self.features = features
 
     def _codes_times(self, codes: Array, steps: Array, change: Array) -> Array:
-        job, arguments = self.job, (codes, codes.view(np.int16), steps, self.features, change)
+        job, arguments = self.job, (codes, codes.view(np.int16), steps, change)
         spans = job.ranges(len(codes), codes.size / READ_RATE)
         return reduce(np.add, job.map(lambda span: coded_gram_times(*arguments, *span, job.control), spans))
 
     def gram_times(self, change: Array) -> Array:
-        """Nearly X'X[:, features] change, from the codes. It is padded to whole registers."""
+        """Nearly X'X change, from the codes. It is padded to whole registers."""
         product = reduce(np.add, [self._codes_times(*part, change) for part in self.codes.each_part()])
-        centre_product(product, self.facts, self.features, change, self.weight, self.intercept)
+        centre_product(product, self.facts, change, self.weight, self.intercept)
         return product
-
-    def exact(self, coef: Array) -> tuple[Array, float]:
-        """X'r, padded, and r'r for a model of the admitted features. They come from X itself."""
-        data, job, p = self.data, self.job, self.data.features
-        gradient, squares = self.facts[NULL, :-LINE], self.summary.item(p, SQUARES)
-        if np.count_nonzero(coef):
-            spread = np.zeros(len(self.means))
-            spread[self.features] = coef
-            spans = job.ranges(data.rows, data.X.size / READ_RATE)
-            arguments = data.by_rows, data.dense_targets, data.weights, self.means, spread
-            sums = reduce(np.add, job.map(lambda span: exact_gradient(*arguments, *span, job.control), spans))
-            sums[:p] -= self.summary[:p, MEAN_REST] * sums[-2]
-            gradient, squares = sums[:-LINE], sums[-1] - sums[-2] ** 2 / self.weight
-        if self.intercept:
-            return gradient, squares
-        offset = self.means[p] - self.means[self.features] @ coef
-        return gradient + self.weight * offset * self.means[:-LINE], squares + self.weight * offset**2

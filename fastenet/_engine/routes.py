@@ -13,13 +13,15 @@ from .._runtime.job import WORTH_WATCHING
 from .._runtime.limits import fits_in_memory
 
 MOMENTS, COLUMNS, WORKING_SET = "moments", "columns", "working set"
-STRIP, ROUNDED, ITERATED = "strip", "rounded", "iterated"  # for one alpha
+STRIP, ROUNDED = "strip", "rounded"  # for one alpha
+ITERATED = "iterated"  # for one alpha, or a ridge path
 
 MAX_MOMENT_COLUMNS = 10_000
 SMALL_WORKSPACE = 2**23  # bytes that are allowed whatever the size of X
 VERY_OBLONG = 20  # times as many rows as columns, or the reverse, from which the workspace must be a small part of X
 FEW_PARTS = 16  # sets of rows whose moments are always worth merging, if there is room
 WIDE_RIDGE = 1.25  # times as many columns as rows, from which ridge is solved as an n x n system
+USUAL_ITERATIONS = 25  # of the iterated route, on uncorrelated columns
 
 # Multiply-adds a second.
 PRODUCT_RATE = 110e9  # cross-products of a block that is in cache
@@ -31,6 +33,9 @@ SPARSE_RATE = 1e9
 _ROUND = 2e-4  # seconds of Python for each round of a working set
 _SOLVE = 1e-6  # seconds of set-up for each model
 _FEW_COLUMNS = 600
+_SWEEPS_INSTEAD = 150  # iterations that it costs to solve on the columns, without their X'X
+_MOST_ITERATIONS = 5000
+_EIGH, _PATH_PRODUCTS = 20, 800  # multiply-adds of a wide ridge path, for each n^3 and for each value of X
 _SMALL_RIDGE = 4e4  # values of X
 _FEATURE = 20  # a feature's share of the solver's bookkeeping, in values of X
 
@@ -65,15 +70,26 @@ def rounded_seconds(rows: int, columns: int, set_size: float) -> tuple[float, bo
     return kept if keeps else whole, keeps
 
 
-def ridge_iterations(rows: int, columns: int, targets: int) -> float:
-    """How many iterations on a rounded X cost as much as a target's share of solving ridge by a factor."""
-    size, side = rows * columns, rows if columns > WIDE_RIDGE * rows else columns
-    if side < columns:
-        products = size * (side / 2 / PRODUCT_RATE + 2 / SPARSE_RATE)
+def iteration_seconds(data: Any, coded: bool) -> float:
+    """For one product with X'X, from X or its codes."""
+    rate = SPARSE_RATE if not data.is_dense else 8 * READ_RATE if coded else READ_RATE
+    return (data.values.size + _FEATURE * data.features * (not data.is_dense) / 4) / rate + _ROUND / 4
+
+
+def iterations_instead(data: Any, coded: bool, selected: float, l1_ratio: float, targets: int = 1) -> float:
+    """How many such products cost as much as a model of so many features, by their X'X and a factor."""
+    rows, side, sweeps = data.rows, selected, 0.0
+    if not data.is_dense:
+        products, sweeps = 0.0, _SWEEPS_INSTEAD
+    elif selected > WIDE_RIDGE * rows:
+        side, sweeps = rows, _SWEEPS_INSTEAD * (l1_ratio > 0)
+        products = rows * selected * (rows / 2 / PRODUCT_RATE + 2 / SPARSE_RATE)
     else:
-        products = size * side / 2 / (CODE_RATE if targets == 1 else PRODUCT_RATE)
+        products = rows * selected**2 / 2 / (CODE_RATE if targets == 1 else PRODUCT_RATE)
     factor = side**3 / 2 / PRODUCT_RATE + 3 * side**2 / SPARSE_RATE
-    return (products + factor) / targets / (size / READ_RATE / 5 + _ROUND / 4)
+    # Ridge targets share both. With an l1 term the set grows in rounds, each of which may need a factor.
+    seconds = 2 * products + 4 * factor if l1_ratio else (products + factor) / targets
+    return min(seconds / iteration_seconds(data, coded) + sweeps, _MOST_ITERATIONS)
 
 
 def gram_solve_seconds(rows: float, features: int) -> float:
@@ -122,15 +138,23 @@ def route_costs(
     return costs
 
 
-def is_smooth(l1_ratio: float, alphas: Any, options: Any) -> bool:
-    """Whether it is ridge or least squares without bounds, in which every feature is selected."""
-    return (l1_ratio == 0 or not np.count_nonzero(alphas)) and len(options.bounds) == 0
-
-
-def choose_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool = False) -> tuple[str, float]:
-    """`smooth` is what `is_smooth` says."""
+def costs_for(data: Any, rows: int, alphas: int = 1, folds: int = 0) -> dict[str, float]:
     nonzeros = None if data.is_dense else data.X.nnz * rows // data.rows
-    costs = route_costs(rows, data.features, alphas, data.targets, nonzeros, folds)
+    return route_costs(rows, data.features, alphas, data.targets, nonzeros, folds)
+
+
+def iterations_for(data: Any, route: str, seconds: float) -> float:
+    """How many products with X'X cost as much as one target's ridge on a route, for which `seconds` were estimated."""
+    each = iteration_seconds(data, False)
+    if route != WORKING_SET:
+        return seconds / each * (1 if data.is_dense else 3)  # sparse moments are bound by memory
+    spectrum = data.is_dense * (_EIGH * data.rows**3 / data.targets + _PATH_PRODUCTS * data.values.size) / PRODUCT_RATE
+    return iterations_instead(data, False, data.features, 0.0, data.targets) + spectrum / each
+
+
+def usual_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool = False) -> tuple[str, float]:
+    """The route and its seconds. A `smooth` problem is ridge or least squares without bounds."""
+    costs = costs_for(data, rows, alphas, folds)
     route = min(costs, key=costs.__getitem__)
     if smooth and data.is_dense and WORKING_SET in costs:
         # That route solves wide ridge as an n x n system. Folds side by side would compete for LAPACK's threads.
@@ -138,6 +162,21 @@ def choose_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool
             route = WORKING_SET if rows * data.features * min(alphas * data.targets, 8) > _SMALL_RIDGE else route
         elif route == WORKING_SET and MOMENTS in costs and data.features <= WIDE_RIDGE * rows:
             route = MOMENTS
+    return route, costs[route]
+
+
+def choose_route(
+    data: Any, rows: int, alphas: int, folds: int = 0, penalty: tuple[float, Any, Any] | None = None
+) -> tuple[str, float]:
+    """Ridge and least squares have routes of their own, if the `penalty` is given: l1_ratio, alphas and options."""
+    smooth = is_ridge = False
+    if penalty and len((options := penalty[2]).bounds) == 0:
+        smooth = penalty[0] == 0 or not np.count_nonzero(penalty[1])
+        is_ridge = penalty[0] == 0 and alphas > 1 and penalty[1].all() and options.factors.all()
+    route, seconds = usual_route(data, rows, alphas, folds, smooth)
+    paths = data.targets * (folds + 1)
+    if is_ridge and rows == data.rows and iterations_for(data, route, seconds / paths) > 1.5 * USUAL_ITERATIONS:
+        route = ITERATED
     # With many columns, the time depends too much on the data for the call ever to count as a short one.
     is_open_ended = route == WORKING_SET or data.features > _FEW_COLUMNS
-    return route, max(costs[route], WORTH_WATCHING) if is_open_ended else costs[route]
+    return route, max(seconds, WORTH_WATCHING) if is_open_ended else seconds

@@ -1,20 +1,25 @@
 """One target's path on a working set: solve on the few features that matter, and check the rest in one pass."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from .._inputs.options import for_target
 from .._kernels.control import MODELS_FITTED
 from .._kernels.scan import BATCH
 from .._kernels.solver.models import ALPHA, EXTRAS, GAP, ITERATIONS, STATUS
 from .._kernels.solver.path import OVERWHELMING
 from .._kernels.solver.penalty import Options, penalty_terms
 from .._kernels.solver.solve import ITERATION_LIMIT
+from .._kernels.storage import Dense
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .gates import NEAR_MISS, most_eager
+from .iterated import can_iterate, iterate
 from .models import Models, nonzero_part
 from .outside import Outside
+from .passes import Passes, dot
 from .routes import has_outgrown
 from .sketch import sketch_for
 from .subproblem import Subproblem
@@ -23,6 +28,7 @@ from .survey import Survey
 # Sparse columns cost little to bring in and much to solve on.
 _SPARSE_NEAR_MISS, _SPARSE_HASTE = 0.8, 5
 _UNSETTLED, _FEW_NEWCOMERS = 0.05, 30  # a share of the set, and a count, of newcomers that would unsettle a close solve
+_DENSE_CROWD, _SPARSE_CROWD, _FEW_SELECTED = 0.2, 0.5, 400  # shares of X's entries, and a count of features
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -36,7 +42,7 @@ class Search:
     ) -> None:
         self.survey, self.target, self.options, self.job = survey, target, options, job
         self.set = Subproblem(survey, target, l1_ratio, options)
-        self.may_outgrow = may_outgrow
+        self.l1_ratio, self.may_outgrow = l1_ratio, may_outgrow
         self.haste = 1  # a multiple of the usual number of candidates
         self.near_miss = NEAR_MISS if survey.data.is_dense else _SPARSE_NEAR_MISS
         terms = penalty_terms(survey.summary, target, l1_ratio, options)
@@ -53,7 +59,14 @@ class Search:
         alphas = alphas * self._begin(alphas[0], relative, start)
         if sketch := sketch_for(self.survey.sample, len(alphas), self.job):
             self.outside.use_sketch(sketch)
-        spent = self._approach(alphas[0]) if not relative and (self.movable & ~self.forced).any() else 0.0
+        spent = 0.0
+        if not relative and (self.movable & ~self.forced).any():
+            may_iterate = len(alphas) == 1 and can_iterate(alphas[0], self.options)
+            for spent in self._approach(alphas[0]):  # noqa: B007
+                if may_iterate and self._is_crowded():
+                    if found := self._iterate(alphas[0]):
+                        return found
+                    may_iterate = False
         return Models.from_nonzero_parts(self._rounds(alphas, spent), len(self.urges))
 
     def _begin(self, alpha: float, relative: bool, start: Array | None) -> float:
@@ -79,16 +92,30 @@ class Search:
         self.set.solve(top, 0, 0, True, self.job)
         return top[0, ALPHA]
 
-    def _approach(self, alpha: float) -> float:
-        """Grow the set by rough solves until a close one is likely to be the last. Returns the iterations spent."""
+    def _approach(self, alpha: float) -> Iterator[float]:
+        """Grow the set by rough solves until a close one is likely to be the last. Yields the iterations so far."""
         spent, newcomers = 0.0, len(self.set.features) // 10  # at a guess
         while spent < self.options.max_iter and self._is_too_soon(newcomers):
             self.rows[0, ALPHA] = alpha * self.outside.descend()
             self.set.solve(self.rows, 0, 1, False, self.job, rough=True, carried=1, spent=spent)
             spent += self.rows[0, ITERATIONS]
             newcomers = self.outside.check(self.set.states(self.rows, _FIRST, self.job), np.array([alpha]))[0]
+            yield spent
             self._renew(alpha, alpha, True)
-        return spent
+
+    def _is_crowded(self) -> bool:
+        """Whether the model is likely to have so much of X that passes over it all cost less than sweeps."""
+        data, X = self.survey.data, self.survey.columns
+        chances = self.outside.chances(self.set.features[self.rows[0, :-EXTRAS] != 0])[0]
+        if isinstance(X, Dense):
+            return bool(chances.sum() > max(_DENSE_CROWD * data.features, 1.5 * data.rows))
+        return bool(chances.sum() > _FEW_SELECTED and dot(chances, np.diff(X.starts)) > _SPARSE_CROWD * len(X.values))
+
+    def _iterate(self, alpha: float) -> Models | None:
+        survey, options, start = self.survey, for_target(self.options, self.target), np.zeros(len(self.urges))
+        data = survey.data.with_target(self.target).with_weights(survey.sample.weight_of_each_row())
+        start[self.set.features] = self.rows[0, :-EXTRAS]
+        return iterate(Passes.over(data, options.intercept, self.job), alpha, self.l1_ratio, options, start)
 
     def _is_whole(self) -> bool:
         return bool(np.count_nonzero(self.movable[self.set.features]) == self.movable_count)

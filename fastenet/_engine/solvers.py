@@ -4,17 +4,67 @@ from typing import Any
 
 import numpy as np
 
+from .._inputs.options import for_target
+from .._kernels.control import MODELS_FITTED
 from .._kernels.solver.models import ALPHA
 from .._kernels.solver.penalty import Options, ridge_top
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .direct import DirectSolver
+from .iterated import iterate
+from .lanczos import ridge_path
 from .models import Models
-from .routes import COLUMNS, MOMENTS
+from .passes import Passes
+from .routes import COLUMNS, ITERATED, MOMENTS, iterations_for, usual_route
 from .sample import Sample, is_finite, moments_of
 from .working_set import WorkingSetSolver
 
-Solver = DirectSolver | WorkingSetSolver
+_USUAL_ALPHAS = 100
+
+
+class RidgePathSolver:
+    """Ridge by products with X'X. If they prove too many, the usual route takes over."""
+
+    def __init__(self, sample: Sample, options: Options, job: Job) -> None:
+        self.sample, self.options = sample, options
+        self._usual: Solver | None = None
+        self._data = data = sample.data.with_weights(sample.weight_of_each_row())
+        self._route, seconds = usual_route(data, sample.size, _USUAL_ALPHAS, 0, True)
+        self._allowed = iterations_for(data, self._route, seconds / data.targets)
+        self._first = Passes.over(data.with_target(0), options.intercept, job)
+        self.summary: Array = self._first.summary if self._first.is_sound else self._usual_solver(job).summary
+
+    def _usual_solver(self, job: Job) -> Solver:
+        self._usual = self._usual or prepare(self.sample, self._route, self.options, job)
+        self._usual.options = self.options
+        return self._usual
+
+    def solve(
+        self, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Array | None, job: Job
+    ) -> Models:
+        """As `DirectSolver.solve`."""
+        paths = []
+        for t, own in enumerate([] if self._usual else alphas, first_target):
+            passes = Passes.over(self._data.with_target(t), self.options.intercept, job) if t else self._first
+            passes.job = job
+            options, first = for_target(self.options, t), None if start is None else start[t - first_target]
+            if len(own) > 1:
+                path = ridge_path(passes, own, options, self._allowed)
+            else:
+                path = iterate(passes, own.item(), 0.0, options, first)
+            if not path:
+                break
+            paths.append(path)
+            job.control[MODELS_FITTED] += len(own)
+        if (done := len(paths)) < len(alphas):
+            rest = None if start is None else start[done:]
+            paths.append(
+                self._usual_solver(job).solve(first_target + done, alphas[done:], relative, l1_ratio, rest, job)
+            )
+        return Models.join(paths)
+
+
+Solver = DirectSolver | WorkingSetSolver | RidgePathSolver
 
 
 def prepare(sample: Sample, route: str, options: Options, job: Job) -> Solver:
@@ -24,6 +74,8 @@ def prepare(sample: Sample, route: str, options: Options, job: Job) -> Solver:
         solver = DirectSolver.from_moments(moments_of(sample, job), sample.data.features, options, lambda: sample)
     elif route == COLUMNS:
         solver = DirectSolver.from_columns(sample, options, job)
+    elif route == ITERATED:
+        solver = RidgePathSolver(sample, options, job)
     else:
         solver = WorkingSetSolver(sample, options, job)
     if not is_finite(solver.summary):

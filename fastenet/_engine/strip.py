@@ -100,7 +100,7 @@ def solve_on_strip(
     if not (_suits_a_strip(data, l1_ratio, rival) and (pilot := _run_pilot(data, rival, grid, l1_ratio, options, job))):
         return None
     p, (guess, shifts, wanted) = data.features, pilot
-    start = guess if start is None else start
+    start = guess if start is None else start[None]
     moments, known = blank_moments(p, 1, 1)[0], np.zeros(p, bool)
     for _ in range(_PASSES):
         chosen = np.flatnonzero(wanted & ~known)

@@ -70,7 +70,7 @@ def _describe(X: Any, pivots: Array, weights: Array, residual: Array, summary: A
     return products
 
 
-def _describe_dense(values: Array, weights: Array, residual: Array, summary: Array, job: Job) -> Array:
+def describe_dense(values: Array, weights: Array, residual: Array, summary: Array, job: Job) -> Array:
     # Measuring from one of the rows makes a constant column's spread exactly 0.
     return _describe(as_dense(values), values[weights.argmax()].astype(float), weights, residual, summary, job)
 
@@ -86,18 +86,18 @@ class Survey:
         self.roots = np.sqrt(weights[self._kept])
         self.weight = weights.sum()
         self.summary = summary = blank_summary(p, data.targets, self.weight, -HEADER)
-        _describe_dense(data.Y, weights, weights, summary[p:], job)
+        describe_dense(data.Y, weights, weights, summary[p:], job)
         residual = data.Y[:, 0] - summary[p, MEAN] - summary[p, MEAN_REST]
         # Sparse columns whose mean dwarfs their spread must be centred entry by entry.
         self.nearly_full = np.zeros(p, bool)
         if data.is_dense:
-            products = _describe_dense(data.X, weights, residual, summary, job)
+            products = describe_dense(data.X, weights, residual, summary, job)
         else:
             products = _describe(self.columns, np.zeros(p), weights, residual, summary, job)
             self.nearly_full = self.weight * (1 / NEARLY_FULL - 1) * summary[:p, MEAN] ** 2 > summary[:p, SQUARES]
             if len(full := np.flatnonzero(self.nearly_full)):
                 values, kept, own = data.X[:, full][self.rows].toarray(), self.rows, summary[full]
-                products[full] = _describe_dense(values, weights[kept], residual[kept], own, job)
+                products[full] = describe_dense(values, weights[kept], residual[kept], own, job)
                 summary[full] = own
         means = summary[:p, MEAN].copy()
         # X'y for the first target comes free.

@@ -232,6 +232,11 @@ class Data:
         part.dense_targets = as_dense(part.Y)
         return part
 
+    def with_weights(self, weights: Array) -> Data:
+        weighted = copy.copy(self)
+        weighted.weights = weights
+        return weighted
+
     @property
     def values(self) -> Array:
         return self.X if self.is_dense else self.X.data

@@ -183,3 +183,7 @@ def read_starts(coef_init: Any, shape: Any, leading: tuple[int, ...]) -> Array |
     """For many problems: an array that broadcasts to (problems, targets, features)."""
     start = read_start(coef_init, shape, leading)
     return start if start is None or start.ndim == 1 else start.reshape(leading[0], shape.targets, -1)
+
+
+def for_target(options: Options, t: int) -> Options:
+    return options._replace(factors=options.factors[t : t + 1]) if len(options.factors) > 1 else options

@@ -35,6 +35,7 @@ def precompile() -> None:
     for X in (wide, very_wide, sparse.csc_array(very_wide)):
         fit(X, y, 0.1, coef_init=np.eye(1, X.shape[1])[0])
     fit(sparse.csr_array(very_wide), y, 0.1, sample_weight=groups + 1)
+    fit(sparse.csr_array(very_wide), y, 10.0, 0.0)
     fit_cv(very_wide, y, np.geomspace(1, 0.5, 32), cv=2)
     fit_path(very_wide, y, 1, 0.0)
     fit(very_wide, y, 10.0, 0.0).predict(np.asfortranarray(very_wide))

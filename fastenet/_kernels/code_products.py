@@ -10,11 +10,12 @@ from .compiler import entry, inline, kernel
 from .control import stopped
 from .quads import QUAD, add_quad_products, quad_totals
 from .set_products import stage_slots
-from .simd import LANES, lane_sums, larger, root, rounded, smaller, splat
+from .simd import LANES, lane_sum, lane_sums, larger, root, rounded, smaller, splat
+from .singles import SINGLE_LANES, add_singles, load_as_singles
 from .streams import ask
 from .tiles import PAIR_ROWS, tile_stepper, zero_tile
 from .triangle import PANEL
-from .vectors import LINE, Array, add_listed_rows, aligned, clear_row, dot, odd_lines, padded, zeros
+from .vectors import LINE, Array, aligned, clear_row, four_items, list_nonzero, odd_lines, padded, zeros
 
 BLOCK_QUADS = BLOCK_ROWS // QUAD
 RUN = 4  # blocks that are multiplied together
@@ -91,27 +92,44 @@ def _four_totals(block: Array, j: int, fitted: Array) -> Any:
     return first, second, _column_total(block, j + 2, fitted), _column_total(block, j + 3, fitted)
 
 
+@inline
+def _fit_block(shorts: Array, used: Array, scales: Array, unit: float, count: int, fitted: Array) -> None:
+    """fitted = the sum of the `used` columns times `scales` times `unit`, in float32. Four more scales must be 0."""
+    clear_row(fitted, 0)
+    for a in range(0, count, 4):
+        columns, sizes = four_items(used, a), four_items(scales, a)
+        for t in range(0, BLOCK_ROWS, SINGLE_LANES):
+            total = load(fitted, (0, t // 2))
+            for k in range(4):
+                total = add_singles(total, np.float32(sizes[k] * unit), load_as_singles(shorts, (columns[k], t)))
+            store(fitted, (0, t // 2), total)
+
+
 @entry
 def coded_gram_times(
-    codes: Array, shorts: Array, steps: Array, features: Array, coef: Array, start: int, stop: int, control: Array
+    codes: Array, shorts: Array, steps: Array, coef: Array, start: int, stop: int, control: Array
 ) -> Array:
-    """Nearly Z'Z[:, features] coef, for the rounded Z of the blocks start..stop. `shorts` is `codes` as int16."""
-    products, fitted, quads = zeros(1, codes.shape[1]), zeros(1, BLOCK_ROWS), zeros(1, BLOCK_QUADS)
-    fitted_codes, scales = quads.view(np.int16), np.empty(len(features))
-    used, sizes, count = np.empty(len(features), np.int64), np.empty(len(features)), 0
-    for a in range(len(features)):
-        used[count], sizes[count] = features[a], coef[a]
-        count += coef[a] != 0
+    """Nearly Z'Z coef, for the rounded Z of the blocks start..stop. `shorts` is `codes` as int16."""
+    products, fitted, quads = zeros(1, codes.shape[1]), zeros(1, BLOCK_ROWS // 2), zeros(1, BLOCK_QUADS)
+    singles, fitted_codes = fitted.view(np.float32), quads.view(np.int16)
+    used, scales = np.empty(len(coef) + LINE, np.int64), np.zeros(len(coef) + LINE)
+    count = list_nonzero(coef.reshape(1, -1), 0, len(coef), used)
+    used[count:] = 0
     for block in range(start, stop):
         if stopped(control):
             break
+        largest = FAINTEST
         for a in range(count):
-            scales[a] = item(sizes, a) * item(steps, (block, item(used, a)))
-        clear_row(fitted, 0)
-        add_listed_rows(shorts[block], used, scales, count, fitted, 0, 0, BLOCK_ROWS)
-        step = root(larger(dot(fitted, 0, fitted, 0, 0, BLOCK_ROWS), FAINTEST)) / CODE_NORM
+            scales[a] = item(coef, item(used, a)) * item(steps, (block, item(used, a)))
+            largest = larger(largest, abs(item(scales, a)))
+        _fit_block(shorts[block], used, scales, 1 / largest, count, fitted)
+        squares = splat(0.0)
+        for t in range(0, BLOCK_ROWS, LANES):
+            squares += load(singles, (0, t)) * load(singles, (0, t))
+        step = root(larger(lane_sum(squares), FAINTEST)) / CODE_NORM
         for t in range(BLOCK_ROWS):
-            fitted_codes[0, t] = np.int32(rounded(item(fitted, (0, t)) * (1 / step)))
+            fitted_codes[0, t] = np.int32(rounded(item(singles, (0, t)) * (1 / step)))
+        step *= largest
         for j in range(0, codes.shape[1], LINE):
             tile = _four_totals(codes[block], j, quads) + _four_totals(codes[block], j + 4, quads)
             for part, sums in enumerate(lane_sums(tile)):

@@ -1,11 +1,11 @@
-"""A'f(A v) from one read of a dense A: each *line* of it is used twice while it is in cache."""
+"""A'f(A v) from one read of A: each *line* of it is used twice while it is in cache."""
 
 from typing import Any
 
-from .access import load, load_up_to, prefetch, store
+from .access import item, load, load_up_to, prefetch, store
 from .compiler import Function, inline
 from .simd import LANES, lane_sum, smaller, splat
-from .vectors import LINE, Array
+from .vectors import LINE, Array, four_items
 
 _SHORT_LINE, _LONG_LINE, _AHEAD = 256, 1024, 128  # values
 
@@ -75,4 +75,33 @@ def line_pass(multiplier: Function, shift_of: Function) -> Function:
             )
 
     add_lines.__qualname__ = f"{multiplier.__name__}_lines"
+    return inline(add_lines)
+
+
+def sparse_line_pass(multiplier: Function) -> Function:
+    """As `line_pass`, for compressed lines. They are not shifted."""
+
+    def add_lines(facts: Any, X: Any, vector: Array, sums: Array, start: int, stop: int) -> None:
+        for line in range(start, stop):
+            first, last = item(X.starts, line), item(X.starts, line + 1)
+            dots = 0.0, 0.0, 0.0, 0.0  # four sums hide the latency of an addition
+            for e in range(first, last - 3, 4):
+                prefetch(X.values, e + 2 * _AHEAD)
+                prefetch(X.indices, e + 2 * _AHEAD)
+                (a, b, c, d), at = four_items(X.values, e), four_items(X.indices, e)
+                a, b, c, d = (
+                    a * item(vector, at[0]),
+                    b * item(vector, at[1]),
+                    c * item(vector, at[2]),
+                    d * item(vector, at[3]),
+                )
+                dots = dots[0] + a, dots[1] + b, dots[2] + c, dots[3] + d
+            dot = (dots[0] + dots[1]) + (dots[2] + dots[3])
+            for e in range(last - (last - first) % 4, last):
+                dot += item(X.values, e) * item(vector, item(X.indices, e))
+            scale = multiplier(facts, line, dot)
+            for e in range(first, last if scale else first):
+                sums[item(X.indices, e)] += scale * item(X.values, e)
+
+    add_lines.__qualname__ = f"{multiplier.__name__}_sparse_lines"
     return inline(add_lines)

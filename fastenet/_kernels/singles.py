@@ -14,9 +14,9 @@ SINGLE_LANES = 2 * LANES
 _SINGLES = ir.VectorType(ir.FloatType(), SINGLE_LANES)
 
 
-def _bytes_at(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
+def _integers_at(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
     address = address_of(context, builder, signature, values, cgutils.intp_t(count))
-    return builder.bitcast(address, ir.VectorType(cgutils.int8_t, count).as_pointer())
+    return builder.bitcast(address, ir.VectorType(ir.IntType(signature.args[0].dtype.bitwidth), count).as_pointer())
 
 
 @intrinsic
@@ -24,18 +24,18 @@ def store_bytes(_: Any, array: Any, index: Any, whole_numbers: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         integers = builder.fptosi(values[2], ir.VectorType(cgutils.int32_t, LANES))
         narrowed = builder.trunc(integers, ir.VectorType(cgutils.int8_t, LANES))
-        builder.store(narrowed, _bytes_at(context, builder, signature, values, LANES), align=1)
+        builder.store(narrowed, _integers_at(context, builder, signature, values, LANES), align=1)
         return context.get_dummy_value()
 
     return types.void(array, index, register), emit
 
 
 @intrinsic
-def load_bytes(_: Any, array: Any, index: Any) -> Any:
-    """SINGLE_LANES signed bytes, as singles."""
+def load_as_singles(_: Any, array: Any, index: Any) -> Any:
+    """SINGLE_LANES signed integers."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        codes = builder.load(_bytes_at(context, builder, signature, values, SINGLE_LANES), align=1)
+        codes = builder.load(_integers_at(context, builder, signature, values, SINGLE_LANES), align=1)
         return builder.bitcast(builder.sitofp(codes, _SINGLES), context.get_value_type(register))
 
     return register(array, index), emit

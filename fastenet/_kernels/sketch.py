@@ -12,7 +12,7 @@ from .compiler import entry, inline
 from .control import stopped
 from .scan import BATCH
 from .simd import LANES, clip, larger, root, rounded, smaller, splat
-from .singles import SINGLE_LANES, add_singles, load_bytes, store_bytes
+from .singles import SINGLE_LANES, add_singles, load_as_singles, store_bytes
 from .storage import Dense, row_part
 from .tiles import tile_stepper, zero_tile
 from .vectors import LINE, Array, zeros
@@ -86,9 +86,11 @@ def scan_sketch(
         for i in range(len(R)):
             place = i * GROUP + first % GROUP
             prefetch(codes, first // GROUP * codes.shape[1] + place + 64 * GROUP)
-            left = _step(left, R, i, 0, load_bytes(codes, (first // GROUP, place)), BATCH, True)
+            left = _step(left, R, i, 0, load_as_singles(codes, (first // GROUP, place)), BATCH, True)
             if paired:
-                right = _step(right, R, i, 0, load_bytes(codes, (first // GROUP, place + SINGLE_LANES)), BATCH, True)
+                right = _step(
+                    right, R, i, 0, load_as_singles(codes, (first // GROUP, place + SINGLE_LANES)), BATCH, True
+                )
         for b in range(BATCH):
             store(tiles, (b, 0), left[b])
             store(tiles, (b, LANES), right[b])

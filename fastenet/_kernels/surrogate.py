@@ -35,11 +35,11 @@ def describe_codes(sums: Array, shifts: Array, blocks: int, intercept: bool, sum
 
 
 @entry
-def centre_product(product: Array, facts: Array, features: Array, coef: Array, weight: float, intercept: bool) -> None:
-    """Make Z'Z[:, features] coef, for the shifted Z, into the same for the columns that the solver sees."""
+def centre_product(product: Array, facts: Array, coef: Array, weight: float, intercept: bool) -> None:
+    """Make Z'Z coef, for the shifted Z, into the same for the columns that the solver sees."""
     total = mean = 0.0
-    for a, j in enumerate(features):
-        total, mean = total + facts[_CODED_TOTALS, j] * coef[a], mean + facts[MEANS, j] * coef[a]
+    for j in range(len(coef)):
+        total, mean = total + facts[_CODED_TOTALS, j] * coef[j], mean + facts[MEANS, j] * coef[j]
     for j in range(len(product)):
         product[j] -= facts[_CODED_TOTALS, j] * (total / weight)
         product[j] += 0.0 if intercept else facts[MEANS, j] * (mean * weight)

@@ -8,9 +8,9 @@ X is stored as *lines*, its rows or its columns. Each line is used twice while i
 
 from typing import Any, NamedTuple
 
-from ..access import item, load, load_up_to, store
+from ..access import load, load_up_to, store
 from ..compiler import inline
-from ..lines import line_pass
+from ..lines import line_pass, sparse_line_pass
 from ..simd import LANES, lane_sum, splat
 from ..vectors import Array, clear_row
 from .update import FIT_GRADIENT, WEIGHTS, Rule, subgradient
@@ -60,7 +60,7 @@ def _no_shift(facts: Any, j: int) -> float:
     return 0.0
 
 
-_add_lines = line_pass(_multiplier, _no_shift)
+_add_lines, _add_sparse_lines = line_pass(_multiplier, _no_shift), sparse_line_pass(_multiplier)
 
 
 def dense_pass(route: DenseLines, state: Array, rule: Rule, sums: Array, shard: int, shards: int) -> None:
@@ -71,16 +71,10 @@ def dense_pass(route: DenseLines, state: Array, rule: Rule, sums: Array, shard: 
 
 
 def sparse_pass(route: SparseLines, state: Array, rule: Rule, sums: Array, shard: int, shards: int) -> None:
-    source, row = (state, WEIGHTS) if route.by_rows else (route.vectors, ERROR)
+    vector = state[WEIGHTS] if route.by_rows else route.vectors[ERROR]
     start, stop = _share(route, shard, shards)
     clear_row(sums, shard)
-    for line in range(start, stop):
-        product = 0.0
-        for e in range(route.starts[line], route.starts[line + 1]):
-            product += item(route.values, e) * item(source, (row, item(route.indices, e)))
-        multiplier = _multiplier((route, state, rule), line, product)
-        for e in range(route.starts[line], route.starts[line + 1]):
-            sums[shard, item(route.indices, e)] += multiplier * item(route.values, e)
+    _add_sparse_lines((route, state, rule), route, vector, sums[shard], start, stop)
 
 
 def collect_pass(route: Any, state: Array, rule: Rule, sums: Array) -> None:

@@ -10,7 +10,7 @@ from ..control import stopped
 from ..simd import LANES, larger, smaller
 from ..vectors import Array
 from .conditioning import is_resolved
-from .designs import start_from_target
+from .designs import residual_squares, start_from_target
 from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
 from .lanes import Lanes, apply_updates, correlate_lanes, new_lanes, subtract_models, sweep_lanes
 from .models import ALPHA
@@ -73,7 +73,7 @@ def _certify(design: Any, work: Work, lanes: Lanes, options: Options, models: Ar
         set_alpha(work, lanes.alphas[0, lane])
         for j in range(len(lanes.coef)):
             work.table[CORRELATION, j] = item(lanes.correlations, (j, lane))
-        plain_gap, scaled_gap, objective, noise, _ = duality_gap(design, work)
+        plain_gap, scaled_gap, objective, noise, _ = duality_gap(work, residual_squares(design, work))
         work.notes[0].drift = drift = LOST_TO_UPDATES * noise
         gap, allowed = smaller(plain_gap, scaled_gap), options.aim * objective - noise - drift
         if not 0 < allowed < np.inf:

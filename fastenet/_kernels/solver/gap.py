@@ -6,7 +6,6 @@ from ..access import load, store
 from ..compiler import inline, kernel
 from ..simd import LANES, clip, if_greater, lane_max, lane_sum, larger, magnitude, root, smaller, splat
 from ..vectors import Array
-from .designs import residual_squares
 from .penalty import HUGE, coordinate_update
 from .workspace import COEF, CORRELATION, L1, L2, LOWER, NORM, UPPER, VIOLATION, Work
 
@@ -23,7 +22,7 @@ def _fenchel_excess(table: Array, j: int, u: Any, inverse_l2: Any) -> Any:
 
 
 @kernel
-def duality_gap(design: Any, work: Work) -> tuple[float, float, float, float, float]:
+def duality_gap(work: Work, residual_squares: float) -> tuple[float, float, float, float, float]:
     """The gaps at the dual points r and t r, the objective, its rounding error, and the squared violations.
 
     table[CORRELATION] must be current.
@@ -62,7 +61,7 @@ def duality_gap(design: Any, work: Work) -> tuple[float, float, float, float, fl
         plain += if_greater(load(table, (VIOLATION, j)), 0.0, excess, 0.0)
         scaled += _fenchel_excess(table, j, t * correlation, inverse_l2)
 
-    squares = larger(residual_squares(design, work), 0.0)
+    squares = larger(residual_squares, 0.0)
     scaled_gap = lane_sum(scaled) + 0.5 * (1 - t) * (1 - t) * squares
     objective = 0.5 * squares + lane_sum(penalty)
     return lane_sum(plain), scaled_gap, objective, notes.slack * size + notes.rounding * objective, lane_sum(energy)

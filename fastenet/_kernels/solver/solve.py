@@ -10,7 +10,7 @@ from ..control import stopped
 from ..simd import LANES, clip, if_greater, lane_max, lane_sum, larger, magnitude, smaller, splat
 from ..vectors import Array, list_nonzero, padded
 from .conditioning import is_resolved
-from .designs import combine, correlate, objective_error, sizes, start_from_target
+from .designs import combine, correlate, objective_error, residual_squares, sizes, start_from_target
 from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave
 from .newton import newton
 from .penalty import ROUNDING, Options
@@ -118,10 +118,11 @@ def solve(
         if refresh:
             refresh_state(design, work)
             inherited = notes.drift = 0.0
-        if settles and (is_guess or iterations):
-            settle_unpenalised(design, work)
+        if settles and (is_guess or iterations) and settle_unpenalised(design, work):
+            refresh = True
+            continue
         correlate(design, work)
-        plain_gap, scaled_gap, objective, noise, energy = duality_gap(design, work)
+        plain_gap, scaled_gap, objective, noise, energy = duality_gap(work, residual_squares(design, work))
         notes.drift = drift = larger(notes.drift, inherited + LOST_TO_UPDATES * noise)
         gap = smaller(plain_gap, scaled_gap)
         if not objective + noise < np.inf:

@@ -7,10 +7,11 @@ of them to full precision.
 from typing import Any
 
 from ..compiler import inline, kernel
-from ..simd import smaller
+from ..simd import root, smaller
+from .gap import LOST_TO_UPDATES
 from .newton import newton
 from .sweeps import sweep_while_quick
-from .workspace import LIST_ROWS, OTHER_PIVOTS, PIVOT_INVERSE, Work
+from .workspace import ACTIVE, COEF, LIST_ROWS, NORM, OTHER_PIVOTS, PIVOT_INVERSE, Work
 
 _MOST_ITERATIONS, _MOST_STEPS = 30, 4
 
@@ -27,9 +28,22 @@ def has_few_unpenalised(work: Work) -> bool:
     return 0 < 2 * work.notes[0].unpenalised_count < work.notes[0].features
 
 
+@inline
+def _size(work: Work) -> float:
+    """Of y and their terms in r."""
+    size = root(work.notes[0].target_squares)
+    for j in work.lists[LIST_ROWS + ACTIVE, : work.notes[0].unpenalised_count]:
+        size += abs(work.table[COEF, j]) * work.table[NORM, j]
+    return size
+
+
 @kernel
-def settle_unpenalised(design: Any, work: Work) -> None:
-    """They have lists, notes and a factor of their own, which no alpha changes."""
+def settle_unpenalised(design: Any, work: Work) -> bool:
+    """Returns whether they shrank so far that the state keeps more rounding than the gap allows for.
+
+    They have lists, notes and a factor of their own, which no alpha changes.
+    """
+    before = _size(work)
     count, target = work.notes[0].unpenalised_count, 0.1 * work.notes[0].slack * work.notes[0].slack
     lists, notes = work.lists[LIST_ROWS:], work.notes[1:]
     side = Work(work.table, lists, work.states, work.kept, work.side_factor, work.factor, notes, work.control)
@@ -40,3 +54,4 @@ def settle_unpenalised(design: Any, work: Work) -> None:
         notes[0].debt = 1e200
         newton(design, side, count, target, _MOST_ITERATIONS, _MOST_STEPS)
     _swap_pivots(work, count)
+    return before > LOST_TO_UPDATES * _size(work)
