@@ -67,7 +67,7 @@ ROUTES = {
         },
     ),
     "rounded whole": ("moments", {**_rounding(0.0, False), "rounding_plan._MOSTLY_ZEROS": 0}),
-    "rounded in parts": ("working set", {**_KEEP_CODES, "rounding_plan._room_for_codes": lambda _: 1}),
+    "rounded in parts": ("working set", {**_KEEP_CODES, "rounding_plan._room_for_codes": lambda *_: 1}),
     "rounded": ("working set", {**_KEEP_CODES, "refinement._SMALL_SET": 9}),
     "crowded codes": (
         "working set",

@@ -33,15 +33,14 @@ class Gates:
         """How many features may join in one round."""
         return max(_FEWEST_CANDIDATES, in_use, int(len(self.urges) * _SHARE_OF_CANDIDATES))
 
-    def chances(self, in_use: Array) -> tuple[Array, float]:
-        """How likely each feature is to be selected, and the set's *yield*: the share of it that is `in_use`.
+    def likely(self, features: Array, coef: Array) -> tuple[Array, Array, float]:
+        """After a rough model on a set: the features that may be selected, their chances, and the set's *yield*.
 
-        Correlated features have a low yield, since a few of them stand for the rest.
+        That is the share of it in use. It is low for correlated features, since a few of them stand for the rest.
         """
-        share = len(in_use) / max(len(self.members) - self.members.sum(), 1)
-        chances = (self.urges * self.members > 1) * share**2
-        chances[in_use] = 1.0
-        return chances, share
+        in_use, eager = features[coef != 0], (self.urges > 1).nonzero()[0]
+        violators, share = eager[self.members[eager] > 0], len(in_use) / len(features)
+        return np.concatenate([in_use, violators]), np.repeat([1, share**2], [len(in_use), len(violators)]), share
 
     def is_far(self) -> bool:
         """Whether the last model was for so much larger an alpha that a rough solve should come between."""

@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
-from .._kernels.solver.penalty import Options
+from .._kernels.solver.penalty import ROUNDING, Options
 from .._kernels.solver.proximal import GRADIENT, RESIDUAL_SQUARES, TRIAL, begin, choose_move, measure, take_move
 from .._kernels.solver.solve import CONVERGED, HIGHEST_FLOOR
-from .._kernels.solver.workspace import COEF, DIRECTION, INVERSE, L2, LOWER, UPPER
+from .._kernels.solver.workspace import COEF, DIRECTION, INVERSE, L2_PER_ALPHA, LOWER, UPPER
 from .._kernels.vectors import Array
 from .models import Models, blank_models
 from .passes import Passes, dot
@@ -28,15 +28,15 @@ _GAIN = 1e-28, 1e-8  # of the objective's fall: as far as products with X, or it
 class Patience:
     """Whether iterations are still the better way."""
 
-    def __init__(self) -> None:
-        self._record: list[tuple[int, float]] = []  # of iterations, and the least log of the excess by then
+    def __init__(self, tol: float) -> None:
+        self._record = [(0, -math.log(max(tol, ROUNDING)))]  # iterations, and the least log of the excess by then
 
     def lasts(self, count: int, excess: float, allowed: float) -> bool:
         """Whether a gap of `excess` times its goal will be there in the iterations `allowed`, at its recent rate."""
-        left = min([math.log(max(excess, 1.0)), *(least for _, least in self._record[-1:])])
+        left = min(self._record[-1][1], math.log(max(excess, 1.0)))
         self._record.append((count, left))
         then, earlier = self._record[(len(self._record) - 1) // 2]
-        if count < max(_TRIAL * allowed, 2 * _CHECK):
+        if count < max(_TRIAL * allowed, _CHECK):
             return True
         return count < 3 * allowed and left * (count - then) <= (earlier - left) * allowed
 
@@ -50,17 +50,18 @@ class _Iteration:
         p, self.count, self.aim = passes.data.features, 0, min(options.tol, _POLISH * options.aim)
         start = np.zeros(p) if start is None else np.array(start, float)
         self.state = begin(passes.summary, alpha, l1_ratio, options, start, passes.job.control)
-        self.table, self.patience = self.state[0].table[:, :p], Patience()
+        self.table, self.patience = self.state[0].table[:, :p], Patience(options.tol * (alpha > 0))
         if l1_ratio == 0 and passes.data.is_dense and passes.data.rows < p:
             # Most directions have only the ridge term, and a diagonal would spread their eigenvalues out.
-            inverse, l2 = self.table[INVERSE], self.table[L2]
+            # At alpha = 0, these steps lead to the perfect fit of least norm.
+            inverse, l2 = self.table[INVERSE], self.table[L2_PER_ALPHA]
             np.divide(np.min(inverse * l2, initial=1.0, where=l2 > 0), l2, inverse, where=l2 > 0)
 
     def run(self) -> Models | None:
         """None if it would take too long, or the gap can prove nothing."""
         (work, pace), coef, tol = self.state, self.table[COEF], self.options.tol
         is_settled: bool | None = False
-        for _ in range(_EXACT_PASSES if not work.notes[0]["unpenalised"] else 0):
+        for _ in range(0 if work.notes[0]["unpenalised"] and self.alpha else _EXACT_PASSES):
             gradient, pace[RESIDUAL_SQUARES] = self.passes.exact(coef)
             self.table[GRADIENT] = gradient[: len(coef)]
             gap, objective, noise = measure(work, pace)

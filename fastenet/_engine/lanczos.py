@@ -60,7 +60,7 @@ class _Process:
 @np.errstate(all="ignore")  # the other routes report bad values
 def ridge_path(passes: Passes, alphas: Array, options: Options, allowed: float) -> Models | None:
     """None if it would take more than the products `allowed`, or rounding is too large. There must be no bounds."""
-    data, p, patience = passes.data, passes.data.features, Patience()
+    data, p, patience = passes.data, passes.data.features, Patience(options.aim)
     _, l2, lower, upper = penalty_terms(passes.summary, 0, 0.0, options)
     scales = np.where(lower < upper, l2**-0.5, 0.0)
     uncentred = passes.weight * passes.means[: p + 1] ** 2 * (not (passes.intercept and data.is_dense))

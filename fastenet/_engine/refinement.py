@@ -19,7 +19,7 @@ from .iterated import iterate
 from .models import Models
 from .proof import MOST_TILT, Proof
 from .rounded import Rounded
-from .routes import ITERATED, ROUNDED, USUAL_ITERATIONS, iterations_instead
+from .routes import CODE_RATE, ITERATED, READ_RATE, ROUNDED, USUAL_ITERATIONS, iterations_instead
 from .subproblem import options_for
 
 _CLOSE_MISS = 0.97  # an urge that earns a place in the set even when there are no violators
@@ -78,7 +78,9 @@ class _Refinement:
         coef = self._by_feature(self.coef)
         squares = self.squares - coef @ (self.gradient + correlations)[: len(coef)]
         self._check(correlations, _DOUBT * math.sqrt(abs(squares) * (1 / share - 1) / self.rounded.data.rows))
-        self._admit(np.flatnonzero(gates.urges * gates.members > _CLOSE_MISS))
+        doubtful, count = np.flatnonzero(gates.urges * gates.members > _CLOSE_MISS), len(self.rounded.features)
+        if ((count + len(doubtful)) ** 2 - count**2) / 2 / CODE_RATE < len(coef) / READ_RATE:  # or rather round again
+            self._admit(doubtful)
         return coef
 
     def run(self, start: Array | None, may_iterate: bool) -> tuple[Models, str]:
@@ -137,8 +139,8 @@ class _Refinement:
         return correlations
 
     def _is_crowded(self) -> bool:
-        chances, share = self.gates.chances(self.rounded.features[self.coef.nonzero()[0]])
-        return share * iterations_instead(self.rounded.data, True, chances.sum(), self.l1_ratio) > USUAL_ITERATIONS
+        _, chances, share = self.gates.likely(self.rounded.features, self.coef[: len(self.rounded.features)])
+        return share**3 * iterations_instead(self.rounded.data, True, chances.sum(), self.l1_ratio) > USUAL_ITERATIONS
 
     def _admit_eager(self, threshold: float) -> None:
         gates, room = self.gates, self.gates.room(int(np.count_nonzero(self.coef)))

@@ -33,7 +33,8 @@ _NOISE = 0.5  # of a correlation, times the root of the rows
 _LEAST_SHARE = 0.2  # of the rows, on which to choose a set
 _FEW_OF_ALL = 0.2  # of the features, for which a whole X'X is not worth forming
 _WEAK_RIDGE = 1e-5  # of a typical variance
-_ROOM_FOR_CODES = 3 / 16  # of a very tall X
+_ROOM_FOR_CODES = 0.21  # of a very tall X
+_LEAST_SET = 450  # features, for whose X'X and factor there must be room too
 
 
 def is_worth_rounding(data: Data, rows: int) -> bool:
@@ -43,11 +44,20 @@ def is_worth_rounding(data: Data, rows: int) -> bool:
     return rounding * (1 if route == WORKING_SET else 2) < seconds
 
 
-def _room_for_codes(data: Data) -> int:
+def _is_very_tall(data: Data) -> bool:
+    return data.rows > VERY_OBLONG * data.features and 2 * data.X.size > SMALL_WORKSPACE
+
+
+def may_keep_all_codes(data: Data) -> bool:
+    return data.features <= VERY_OBLONG * data.rows and not _is_very_tall(data) and fits_in_memory(16.0 * data.X.size)
+
+
+def _room_for_codes(data: Data, selected: float) -> int:
     """In blocks of rows. A very tall X keeps its workspace under a quarter of its size."""
-    if data.rows <= VERY_OBLONG * data.features or 2 * data.X.size <= SMALL_WORKSPACE:
+    if not _is_very_tall(data):
         return -(-data.rows // BLOCK_ROWS)
-    for_codes = min(_ROOM_FOR_CODES * data.X.nbytes, data.X.nbytes / 4 - 3 * moments_bytes(data.features, 1))
+    for_set = 3 * moments_bytes(min(data.features, int(max(1.5 * selected, _LEAST_SET))), 1)
+    for_codes = min(_ROOM_FOR_CODES * data.X.nbytes, data.X.nbytes / 4 - for_set)
     return max(1, int(for_codes / (2 * BLOCK_ROWS * data.features)))
 
 
@@ -85,14 +95,15 @@ def glance_at(data: Data, alpha: float, l1_ratio: float, options: Options) -> Gl
 
 def plan_rounding(data: Data, route: str, usual: float, seen: Glance, l1_ratio: float) -> tuple[float, int | None]:
     """The lesser of rounding's seconds and the `usual`. If that is rounding's, the room for codes."""
-    n, p, hold, room = data.rows, data.features, seen.hold, _room_for_codes(data)
+    n, p, hold, selected = data.rows, data.features, seen.hold, expected_set(data, seen.hold, 1.0)
+    room = _room_for_codes(data, selected)
     share = min(room * BLOCK_ROWS / n, 1.0)
     seconds, keeps = rounded_seconds(n, p, expected_set(data, hold, share))
     if share == 1 and not keeps:  # it may pay after all, if no feature brings others with it
         lean = rounded_seconds(n, p, expected_set(data, hold, share, p / 4))[0]
         if lean < seconds - _LOOKING and _look_uncorrelated(data):
             seconds, keeps = lean, True
-    is_a_waste = hold > _STRONG_HOLD or (not keeps and expected_set(data, hold, 1.0) < _FEW_OF_ALL * p)
+    is_a_waste = hold > _STRONG_HOLD or (not keeps and selected < _FEW_OF_ALL * p)
     if (
         (route == MOMENTS and (seconds >= usual or seen.is_mostly_zeros))
         or (route == WORKING_SET and n * p > _LARGE and is_a_waste)
@@ -101,8 +112,3 @@ def plan_rounding(data: Data, route: str, usual: float, seen: Glance, l1_ratio: 
     ):
         return usual, None
     return seconds, room * keeps
-
-
-def may_keep_all_codes(data: Data) -> bool:
-    n, p = data.rows, data.features
-    return p <= VERY_OBLONG * n <= VERY_OBLONG * BLOCK_ROWS * _room_for_codes(data) and fits_in_memory(16.0 * n * p)

@@ -83,7 +83,7 @@ def iterations_instead(data: Any, coded: bool, selected: float, l1_ratio: float,
         products, sweeps = 0.0, _SWEEPS_INSTEAD
     elif selected > WIDE_RIDGE * rows:
         side, sweeps = rows, _SWEEPS_INSTEAD * (l1_ratio > 0)
-        products = rows * selected * (rows / 2 / PRODUCT_RATE + 2 / SPARSE_RATE)
+        products = rows * selected * (1.5 * rows / PRODUCT_RATE + 4 / SPARSE_RATE)  # with the passes that check it
     else:
         products = rows * selected**2 / 2 / (CODE_RATE if targets == 1 else PRODUCT_RATE)
     factor = side**3 / 2 / PRODUCT_RATE + 3 * side**2 / SPARSE_RATE

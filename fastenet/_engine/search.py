@@ -106,10 +106,11 @@ class Search:
     def _is_crowded(self) -> bool:
         """Whether the model is likely to have so much of X that passes over it all cost less than sweeps."""
         data, X = self.survey.data, self.survey.columns
-        chances = self.outside.chances(self.set.features[self.rows[0, :-EXTRAS] != 0])[0]
+        likely, chances, _ = self.outside.likely(self.set.features, self.rows[0, :-EXTRAS])
         if isinstance(X, Dense):
             return bool(chances.sum() > max(_DENSE_CROWD * data.features, 1.5 * data.rows))
-        return bool(chances.sum() > _FEW_SELECTED and dot(chances, np.diff(X.starts)) > _SPARSE_CROWD * len(X.values))
+        lengths = X.starts[likely + 1] - X.starts[likely]
+        return bool(chances.sum() > _FEW_SELECTED and dot(chances, lengths) > _SPARSE_CROWD * len(X.values))
 
     def _iterate(self, alpha: float) -> Models | None:
         survey, options, start = self.survey, for_target(self.options, self.target), np.zeros(len(self.urges))

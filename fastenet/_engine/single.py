@@ -21,6 +21,7 @@ from .routes import (
     MOMENTS,
     STRIP,
     USUAL_ITERATIONS,
+    WIDE_RIDGE,
     costs_for,
     iterations_for,
     iterations_instead,
@@ -82,6 +83,21 @@ def _solve_dense(target: _Target) -> _Found:
     return None
 
 
+def _fit_perfectly(target: _Target) -> _Found:
+    """Least squares on wide data. Codes would lead it away from the least norm, as would a start."""
+    data, options = target.data, target.penalty[2]
+    if (
+        data.features > WIDE_RIDGE * data.rows
+        and len(options.bounds) == 0
+        and options.factors.all()
+        and iterations_instead(data, False, data.features, 0.0, target.targets) > USUAL_ITERATIONS
+    ):
+        return target._replace(penalty=(0.0, 0.0, options), start=None).iterate_on(
+            Passes.over(data, options.intercept, target.job)
+        )
+    return None
+
+
 def _solve_sparse(target: _Target) -> _Found:
     """For ridge. With an l1 term, it takes a working set to find out how many features are selected."""
     data, (alpha, _, options) = target.data, target.penalty
@@ -98,14 +114,11 @@ def solve_single(
     if alphas.shape[-1] > 1 or not (data.is_dense or l1_ratio == 0):
         return None
     share = 1.0 if data.targets == 1 else _MARGIN / data.targets
-    usual, models, solve = (
-        share * costs_for(data, data.rows)[route],
-        [],
-        _solve_dense if data.is_dense else _solve_sparse,
-    )
+    usual, models = share * costs_for(data, data.rows)[route], []
     for t, alpha in enumerate(alphas[:, 0].tolist()):
         first = None if start is None else np.broadcast_to(start, (data.targets, data.features))[t]
         penalty = alpha, l1_ratio, for_target(options, t)
+        solve = _solve_sparse if not data.is_dense else _solve_dense if alpha else _fit_perfectly
         if not (found := solve(_Target(data.with_target(t), data.targets, route, usual, penalty, first, job))):
             return None
         model, summary, taken = found

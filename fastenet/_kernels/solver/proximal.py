@@ -115,7 +115,7 @@ def take_move(work: Work, pace: Array, product: Array) -> float:
 
 @entry
 def measure(work: Work, pace: Array) -> tuple[float, float, float]:
-    """The gap, the objective, and its rounding error."""
+    """The gap, the objective, and its rounding error. Without a penalty, the only bound on the optimum is 0."""
     copy_row(work.table, GRADIENT, 1.0, work.table, CORRELATION, work.notes[0].features)
     plain_gap, scaled_gap, objective, noise, _ = duality_gap(work, pace[RESIDUAL_SQUARES])
-    return smaller(plain_gap, scaled_gap), objective, noise
+    return objective if work.notes[0].unpenalised else smaller(plain_gap, scaled_gap), objective, noise
