@@ -44,7 +44,7 @@ _PATIENT = {"iterated.iterations_instead": lambda *_, **__: 999}
 # Each way's route, and the limits of the engine to lift for it.
 ROUTES = {
     "chosen": (None, {}),
-    "moments": ("moments", {}),
+    "moments": ("moments", {"tall_ridge._LEAST_WORK": 0, "tall_ridge._COLUMNS_PER_MODEL": 999}),
     "columns": ("columns", {}),
     "working set": ("working set", {}),
     "streamed": (
@@ -75,6 +75,7 @@ ROUTES = {
             **_KEEP_CODES,
             **_PATIENT,
             "single.iterations_instead": lambda *_: 999,
+            "single._SMALL": 0,
             "refinement.iterations_instead": lambda *_: 999,
         },
     ),
@@ -87,6 +88,7 @@ ROUTES = {
             "single.iterations_for": lambda *_: 999,
             "rounding_plan._MOSTLY_ZEROS": 0,
             "single.WEAK_HOLD": np.inf,
+            "single._SMALL": 0,
             "routes.iterations_for": lambda *_: 999,
             "solvers.iterations_for": lambda *_: 999,
         },
@@ -192,7 +194,7 @@ def run_case(seed):
     Y += scale * (rng.choice([0, 0.01, 1, 1]) * rng.normal(size=(n, 2)) + rng.choice([0, 3, 1e4]))
     y, given = Y[:, 0], FORMS[form](X)
     options, l1_ratio = random_options(rng, n, p, unit), rng.choice([0, 0.1, 0.5, 0.99, 1, 1])
-    route = "iterated" if l1_ratio == 0 and seed % 4 == 0 else route  # ridge paths have no other way there
+    route = ["iterated", "moments", route, route][seed % 4] if l1_ratio == 0 else route  # ridge has solvers there
     weights = options.get("sample_weight", np.ones(n))
     top = fastenet.fit_path(X, y, 1, l1_ratio, **options).alphas[0]
     alpha = top * rng.choice([0, 1e-6, 1e-3, 0.03, 0.3, 1])
@@ -200,16 +202,17 @@ def run_case(seed):
     def on_rows(result, index, row_weights, own_alpha=alpha):
         assert_optimal(result, X, y, own_alpha, l1_ratio, index, **{**options, "sample_weight": row_weights})
 
-    entry = rng.choice(["fit", "warm", "targets", "path", "cv", "groups", "rolling", "resamples"])
+    entry = rng.choice(["fit", "warm", "targets", "path", "cv", "targets cv", "groups", "rolling", "resamples"])
     if route.startswith(("strip", "rounded", "crowded")):  # these are for one alpha
-        entry = entry if entry not in ("path", "cv") else "fit"
+        entry = entry if entry not in ("path", "cv", "targets cv") else "fit"
     with forced(route):
         if entry in ("fit", "warm") or n < 12:
             start = rng.normal(size=p) * unit * rng.choice([1, 100]) if entry == "warm" else None
             on_rows(fastenet.fit(given, y, alpha, l1_ratio, coef_init=start, **options), (), weights)
         elif entry == "targets":
-            result = fastenet.fit(given, Y, [alpha, top / 10], l1_ratio, **options)
-            assert_optimal(result, X, Y[:, 1], top / 10, l1_ratio, 1, **options)
+            second = rng.choice([alpha, top / 10])
+            result = fastenet.fit(given, Y, [alpha, second], l1_ratio, **options)
+            assert_optimal(result, X, Y[:, 1], second, l1_ratio, 1, **options)
         elif entry == "path":
             result = fastenet.fit_path(given, y, 20, l1_ratio, **options)
             for a in (0, 7, 19):
@@ -217,13 +220,13 @@ def run_case(seed):
             Judge(X, y, 1.0, l1_ratio, **options).check_top(result.alphas[0], result.coef[0])
             sizes = np.abs(X) @ np.abs(result.coef.T) + np.abs(result.intercept)
             assert np.all(np.abs(result.predict(given) - X @ result.coef.T - result.intercept) <= 1e-12 * sizes)
-        elif entry == "cv":
-            cv = random_folds(rng, weights)
-            result = fastenet.fit_cv(given, y, 8, l1_ratio, cv=cv, **options)
-            on_rows(result, (), weights, result.alpha)
+        elif entry in ("cv", "targets cv"):
+            cv, (targets, last) = random_folds(rng, weights), (y, ()) if entry == "cv" else (Y[:, ::-1], 1)
+            result = fastenet.fit_cv(given, targets, 8, l1_ratio, cv=cv, **options)
+            on_rows(result, last, weights, np.asarray(result.alpha)[last])
             assert np.isfinite(result.mse).all()
             train, test = list(check_cv(cv).split(X))[-1]
-            check_error(result.mse[5, -1], X, y, train, test, result.alphas[5], l1_ratio, options)
+            check_error(result.mse[last][5, -1], X, y, train, test, result.alphas[last][5], l1_ratio, options)
         elif entry == "groups":
             groups = np.arange(n) // 3 % 3
             result = fastenet.fit_groups(given, y, groups, "cv" if seed % 2 else alpha, l1_ratio, alphas=5, **options)

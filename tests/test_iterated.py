@@ -100,6 +100,16 @@ def test_a_large_sparse_model_iterates(l1_ratio, outcomes):
         fit(X, y, 3e-4, l1_ratio)
 
 
+@pytest.mark.parametrize(("offset", "iterates"), [(200, True), (1e7, False)])
+def test_sparse_ridge_with_a_full_and_a_constant_column(offset, iterates, outcomes):
+    X, y = words(3000, 1500)
+    X = sparse.hstack([X, np.c_[offset + np.cos(y), np.full(3000, 0.1)]], "csr")
+    result = fit(X, y, 3e-4, 0.0)
+    assert any(outcomes()) == iterates
+    assert_optimal(result, X, y, 3e-4, 0.0)
+    assert result.feature_variances[-2] == pytest.approx(np.cos(y).var(), rel=1e-8)
+
+
 @pytest.mark.parametrize("tol", [1e-2, 1e-6, 1e-9])
 @pytest.mark.parametrize("shape", [(300, 90), (90, 300)])
 @pytest.mark.parametrize("form", FORMS)

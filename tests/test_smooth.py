@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastenet import fit, fit_path
+from fastenet import Moments, fit, fit_cv, fit_path
 
 from .data import regression
-from .judge import Judge
+from .judge import Judge, assert_optimal
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -50,3 +50,56 @@ def test_tall_least_squares_forms_its_products_once():
     result = fit(X, y, 0.0)
     assert result.route == "moments"
     assert_allclose(result.coef, closed_form(Judge(X, y, 0.0)), atol=1e-8)
+
+
+def test_large_wide_least_squares_iterates_to_the_least_norm():
+    X, y = regression(400, 6000, correlation=0)
+    result = fit(X, y, 0.0, coef_init=np.ones(6000))
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
+    assert result.route == "iterated"
+    assert np.linalg.norm(result.coef - expected) < 1e-5 * np.linalg.norm(expected)
+    X[1] = X[0]
+    assert fit(X, y, 0.0).objective == pytest.approx((y[0] - y[1]) ** 2 / 4 / 400)
+
+
+@pytest.mark.parametrize("alpha", [0.1, np.geomspace(1e-3, 10, 40)])
+@pytest.mark.parametrize("plain", [False, True])
+def test_ridge_targets_share_one_solve(plain, alpha):
+    X, Y = regression(300, 120, targets=40)
+    X[:, 3], Y[:, 5], rng = 2.0, 1.0, np.random.default_rng(0)
+    options = {"sample_weight": rng.integers(3, size=300), "penalty_factor": rng.choice([0.5, 3, np.inf], 120)}
+    options = {} if plain else {**options, "fit_intercept": False}
+    result = fit(X, Y, alpha, 0.0, **options)
+    assert np.all(result.n_iter == 1)
+    for t, own in enumerate(np.broadcast_to(alpha, 40)):
+        assert_allclose(result.coef[t], closed_form(Judge(X, Y[:, t], own, 0.0, **options)), atol=1e-9)
+        assert_optimal(result, X, Y[:, t], own, 0.0, t, **options)
+
+
+@pytest.mark.parametrize("shape", [(900, 100), (200, 100), (60, 900)])
+def test_the_ridge_folds_of_many_targets_are_those_of_each(shape):
+    X, Y = regression(*shape, targets=6)
+    alphas, weights = np.geomspace(100, 1e-3, 9), np.arange(shape[0]) % 3
+    result = fit_cv(X, Y, alphas, 0.0, sample_weight=weights)
+    assert np.all(result.path.n_iter <= 2)
+    for t, (fold, test) in zip((0, 5, 3, 1, 2), enumerate(np.arange(shape[0]).reshape(5, -1)), strict=True):
+        own = weights * ~np.isin(np.arange(shape[0]), test)
+        misses = Y[:, t] - X @ closed_form(Judge(X, Y[:, t], alphas[4], 0.0, own))
+        misses -= np.average(misses, weights=own)
+        assert result.mse[t, 4, fold] == pytest.approx(np.average(misses[test] ** 2, weights=weights[test]))
+        assert_optimal(result, X, Y[:, t], result.alpha[t], 0.0, t, sample_weight=weights)
+
+
+def test_ridge_targets_that_one_solve_cannot_prove_are_solved_anyway():
+    X, Y = regression(300, 120, targets=40)
+    X *= np.geomspace(1e-6, 1e6, 120)
+    assert_optimal(fit(Moments.from_data(X, Y), alpha=0.01, l1_ratio=0.0), X, Y[:, 7], 0.01, 0.0, 7)
+
+
+@pytest.mark.parametrize(("alpha", "unpenalised"), [(0.0, 0), (1e-3, 3), (np.geomspace(1e-3, 1, 12), 3)])
+def test_targets_that_inherit_a_factor(alpha, unpenalised):
+    X, Y = regression(200, 150, correlation=0.9, targets=12)
+    factors = 1.0 * (np.arange(150) >= unpenalised)
+    result = fit(X, Y, alpha, 0.0, penalty_factor=factors)
+    for t, own in enumerate(np.broadcast_to(alpha, 12)):
+        assert_optimal(result, X, Y[:, t], own, 0.0, t, penalty_factor=factors)

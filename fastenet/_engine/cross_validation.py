@@ -18,7 +18,7 @@ from .._runtime.limits import require_memory
 from .fold_sources import Family
 from .models import Models, dense
 from .routes import SMALL_WORKSPACE
-from .solvers import Solver, grid_tops, solve_in_any_order
+from .solvers import Solver, calls_blas, grid_tops, solve_in_any_order
 
 
 class Scores(NamedTuple):
@@ -42,7 +42,8 @@ def cross_validate(
         alphas[:, r] *= grid_tops(whole, targets, ratio, job)
     mse = np.empty((*alphas.shape, folds))
     job.stage(MODELS_FITTED, alphas.size * (folds + 1) + relative * targets * np.count_nonzero(ratios))
-    step = max(1, int(SMALL_WORKSPACE / 8 / (8 * count * features)))  # targets whose paths stay in cache
+    by_blas = not any(ratios) and calls_blas(whole, alphas[:, 0])  # whose threads would compete, in folds side by side
+    step = max(1, SMALL_WORKSPACE // (8 if by_blas else 64) // (count * features))  # else, paths stay in cache
     starts = None if start is None else np.broadcast_to(start, (targets, features))
 
     def run(family: Family, inner: Job, fold: int | None) -> Any:
@@ -53,7 +54,7 @@ def cross_validate(
             ]
             by_target = np.arange(alphas.size).reshape(len(ratios), targets, count).swapaxes(0, 1).ravel()
             return paths[0] if len(paths) == 1 else Models.join(paths).take(by_target)
-        solver, score, failures = family.solver(fold, inner), family.scorer(fold), []
+        solver, score, failures = family.solver(fold, inner), family.scorer(fold, by_blas), []
         for r, ratio in enumerate(ratios):
             for first in range(0, targets, step):
                 some = slice(first, first + step)
@@ -68,7 +69,8 @@ def cross_validate(
     outcomes: list[Any] = []
     for family in chain([eldest], families):
         members = [None] * (family is eldest) + [*family.members]
-        outcomes += job.map(partial(run, family, job.share(len(members))), members)
+        outer, inner = (job.share(job.threads), job.share(1)) if by_blas else (job, job.share(len(members)))
+        outcomes += outer.map(partial(run, family, inner), members)
     path, *failures = outcomes
     return Scores(alphas, mse, path, whole, np.concatenate(failures))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._inputs.options import ABSENT
+from .._kernels.control import MODELS_FITTED
 from .._kernels.moments import HEADER, SQUARES, WEIGHT, complete
 from .._kernels.row_sets import load_design
 from .._kernels.simd import LANES
@@ -19,6 +20,7 @@ from .models import Models, blank_models
 from .orthogonal import resolve
 from .routes import gram_solve_seconds
 from .sample import Sample, blank_columns
+from .tall_ridge import TallRidge, suits_tall_ridge
 
 # The rows, for models that need a second attempt. Most never do, so they are listed only when called for.
 Source = Callable[[], Sample] | None
@@ -33,6 +35,7 @@ class DirectSolver:
         self.design, self.features = design, features
         self.options, self.sample = options, sample
         self.summary = design.summary
+        self._ridge: TallRidge | None = None
 
     @classmethod
     def from_moments(cls, moments: Array, features: int, options: Options, sample: Source) -> DirectSolver:
@@ -52,6 +55,11 @@ class DirectSolver:
         self, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Array | None, job: Job
     ) -> Models:
         """A path for each row of `alphas`, which run downwards. `start` has a row for each too."""
+        if l1_ratio == 0 and (self._ridge or suits_tall_ridge(self.design, alphas, self.options)):
+            self._ridge = self._ridge or TallRidge(self.summary, self.options)
+            if found := self._ridge.solve(first_target, alphas, self.options.tol, job):
+                job.control[MODELS_FITTED] += alphas.size
+                return found
         rows = blank_models(alphas.shape, self.features, alphas, start)
         warm = int(start is not None)
 
@@ -68,6 +76,7 @@ class DirectSolver:
             )  # fmt: skip
 
         seconds = alphas.size * gram_solve_seconds(self.features, self.features)
-        if max(job.map(solve_span, job.ranges(len(rows), seconds, 8))) == UNRESOLVED and self.sample:
+        pieces = 8 if l1_ratio and alphas.any() else 1  # for each thread. Without an l1 term, a piece shares a factor.
+        if max(job.map(solve_span, job.ranges(len(rows), seconds, pieces))) == UNRESOLVED and self.sample:
             resolve(self.sample(), first_target, rows, l1_ratio, self.options, job, relative)
         return Models.from_rows(rows)

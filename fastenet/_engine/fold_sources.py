@@ -61,13 +61,21 @@ class RowFolds:
         """For a fold's training rows, or for all rows."""
         return prepare(self.sample(fold), self.route, self.options, job)
 
-    def scorer(self, fold: int) -> Any:
+    def scorer(self, fold: int, by_blas: bool) -> Any:
         data, (test, uses) = self.data, np.unique(self.folds.test(fold), return_counts=True)
         weights = uses * data.weights[test] if len(data.weights) else uses
         roots = np.sqrt(weights / weights.sum())
         is_worth_turning = not data.is_dense and data.X.nnz * len(test) / data.rows > max(
             2 * data.features, _MANY_ENTRIES
         )
+
+        def score_by_blas(first_target: int, models: Models, errors: Array) -> None:
+            step = max(1, SMALL_WORKSPACE // 8 // max(data.features, errors.size))
+            for first in range(0, len(test), step):
+                rows, own = test[first : first + step], roots[first : first + step]
+                misses = (models.coef @ data.X[rows].T + models.extras[:, INTERCEPT, None]).reshape(*errors.shape, -1)
+                misses -= data.Y[rows, first_target : first_target + len(errors)].T[:, None]
+                errors += misses**2 @ own**2
 
         def score(first_target: int, models: Models, errors: Array) -> None:
             for t, own in enumerate(errors):
@@ -79,7 +87,7 @@ class RowFolds:
                     misses += models.extras[some, INTERCEPT] - data.Y[test, target, None]
                     own[:] = np.average(misses**2, 0, weights)
 
-        return score
+        return score_by_blas if by_blas and data.is_dense else score
 
     def is_small(self, fold: int) -> bool:
         """Whether its test rows hold fewer numbers than their X'X."""
@@ -106,9 +114,9 @@ class MomentFolds:
         sample = partial(self.rows.sample, fold) if self.rows else None
         return DirectSolver.from_moments(moments, self.features, self.options, sample)
 
-    def scorer(self, fold: int) -> Any:
+    def scorer(self, fold: int, by_blas: bool) -> Any:
         if self.rows and self.rows.is_small(fold):
-            return self.rows.scorer(fold)
+            return self.rows.scorer(fold, by_blas)
         moments = merged(self.stack, self._test[fold])
         complete(moments, True)
 
@@ -117,7 +125,7 @@ class MomentFolds:
             cancelling = errors_from_moments(moments, first_target, models.rows.reshape(*errors.shape, -1), errors)
             if cancelling and self.rows:
                 errors[:] = 0.0
-                self.rows.scorer(fold)(first_target, models, errors)
+                self.rows.scorer(fold, by_blas)(first_target, models, errors)
 
         return score
 

@@ -1,6 +1,6 @@
 """One model that selects very many features, by passes over X. Tens of them may cost far less than the features' X'X.
 
-The moves use a rounded X, and X itself gives the gradient that they start from and the proof.
+The moves may use a rounded X, but X itself gives the gradient that they start from and the proof.
 """
 
 import math
@@ -12,7 +12,7 @@ from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STAT
 from .._kernels.solver.penalty import ROUNDING, Options
 from .._kernels.solver.proximal import GRADIENT, RESIDUAL_SQUARES, TRIAL, begin, choose_move, measure, take_move
 from .._kernels.solver.solve import CONVERGED, HIGHEST_FLOOR
-from .._kernels.solver.workspace import COEF, DIRECTION, INVERSE, L2_PER_ALPHA, LOWER, UPPER
+from .._kernels.solver.workspace import COEF, DIRECTION, INVERSE, L2_PER_ALPHA, LOWER, NORM, UPPER
 from .._kernels.vectors import Array
 from .models import Models, blank_models
 from .passes import Passes, dot
@@ -51,6 +51,7 @@ class _Iteration:
         start = np.zeros(p) if start is None else np.array(start, float)
         self.state = begin(passes.summary, alpha, l1_ratio, options, start, passes.job.control)
         self.table, self.patience = self.state[0].table[:, :p], Patience(options.tol * (alpha > 0))
+        self.table[NORM] = passes.norms()[:p]
         if l1_ratio == 0 and passes.data.is_dense and passes.data.rows < p:
             # Most directions have only the ridge term, and a diagonal would spread their eigenvalues out.
             # At alpha = 0, these steps lead to the perfect fit of least norm.
@@ -65,12 +66,11 @@ class _Iteration:
             gradient, pace[RESIDUAL_SQUARES] = self.passes.exact(coef)
             self.table[GRADIENT] = gradient[: len(coef)]
             gap, objective, noise = measure(work, pace)
-            if not (
-                gap < np.inf and 0 < noise <= max(tol * objective, HIGHEST_FLOOR * work.notes[0]["target_squares"])
-            ):
+            highest_floor = max(tol * objective, HIGHEST_FLOOR * work.notes[0]["target_squares"])
+            if not (gap < np.inf and 0 < noise <= highest_floor):
                 break
             if gap <= max((tol if is_settled else self.aim) * objective - noise, noise):
-                return self._model(objective, min((max(gap, 0.0) + noise) / objective, 1.0))
+                return self._model(objective, min((max(gap, 0.0) + noise) / max(objective, noise), 1.0))
             if (is_settled := self._improve(objective)) is None:
                 break
         return None

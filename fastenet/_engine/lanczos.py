@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from .._kernels.moments import SQUARES
 from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import NEGLIGIBLE, ROUNDING, Options, penalty_terms
 from .._kernels.solver.solve import CONVERGED
@@ -63,12 +62,10 @@ def ridge_path(passes: Passes, alphas: Array, options: Options, allowed: float) 
     data, p, patience = passes.data, passes.data.features, Patience(options.aim)
     _, l2, lower, upper = penalty_terms(passes.summary, 0, 0.0, options)
     scales = np.where(lower < upper, l2**-0.5, 0.0)
-    uncentred = passes.weight * passes.means[: p + 1] ** 2 * (not (passes.intercept and data.is_dense))
-    norms = np.sqrt(passes.summary[: p + 1, SQUARES] + uncentred)  # of the terms in a product
+    norms = passes.norms()
     sizes, process = norms[:p] * scales, _Process(passes, scales, alphas)
-    most = min(
-        options.max_iter, max(_FEW_VECTORS, 2 * len(alphas), max(data.values.nbytes / 4, SMALL_WORKSPACE) / 8 / p)
-    )
+    room = max(_FEW_VECTORS, 2 * len(alphas), max(data.values.nbytes / 4, SMALL_WORKSPACE) / 8 / p)
+    most = min(options.max_iter, room)
     if not (passes.is_sound and alphas.min() > NEGLIGIBLE * sizes.max() ** 2 and 0 < process.links[0] < np.inf):
         return None
     excess = np.inf

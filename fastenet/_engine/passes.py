@@ -12,9 +12,10 @@ from .._kernels.summarize import centre
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import Job
 from .routes import READ_RATE, SPARSE_RATE
-from .sample import Sample, blank_summary
-from .survey import describe_dense
+from .sample import Sample, blank_summary, is_finite
+from .survey import describe_dense, describe_nearly_full
 
+_FAR_MEAN = 1e6  # standard deviations, from which centring a sparse column afterwards could hide its correlation
 _ZERO_TARGET = as_dense(np.zeros((1, 1)))._replace(row_step=0)
 
 
@@ -23,10 +24,7 @@ def dot(a: Array, b: Array) -> float:
 
 
 class Passes:
-    """`means` has the features' and then y's, and `null` is the centred X'y. Both are padded.
-
-    It is not sound if a value is bad, or a sparse column's mean dwarfs its spread.
-    """
+    """`means` has the features' and then y's, and `null` is the centred X'y. Both are padded."""
 
     summary: Array
     means: Array
@@ -46,16 +44,26 @@ class Passes:
         describe_dense(data.Y, weights, weights, summary[p:], job)
         residual = data.Y[:, 0] - summary[p, MEAN] - summary[p, MEAN_REST]
         if data.is_dense:
-            self.null[:p], self.is_sound = describe_dense(data.X, weights, residual, summary, job), True
+            self.null[:p] = describe_dense(data.X, weights, residual, summary, job)
         else:
-            sums = self._summed(column_sums, weights, residual).T.copy()
-            self.null[:p], self.is_sound = sums[0], centre(summary, self.means, sums[1], sums[2], self.weight)
+            self.null[:p], totals, squares = self._summed(column_sums, weights, residual).T.copy()
+            centre(summary, self.means, totals, squares, self.weight)
+            describe_nearly_full(data, weights, residual, summary, self.null, job)
+        spreads = np.sqrt(summary[:p, SQUARES])
+        is_swamped = not data.is_dense and np.any((spreads > 0) & (self.norms()[:p] > _FAR_MEAN * spreads))
+        self.is_sound = is_finite(summary) and not is_swamped
         self.means[: p + 1] = summary[: p + 1, MEAN]
         return self
 
     @property
     def weight(self) -> float:
         return self.summary.item(WEIGHT, HEADER)
+
+    def norms(self) -> Array:
+        """Of the features and then y, as their rounding sees them: sparse columns are centred only afterwards."""
+        offsets = self.weight * self.summary[:-1, MEAN] ** 2
+        offsets[0 if self.data.is_dense else -1 :] *= not self.intercept
+        return np.sqrt(self.summary[:-1, SQUARES] + offsets)
 
     def _summed(self, kernel: Any, *arguments: Any) -> Array:
         data, job, X = self.data, self.job, self.data.by_rows
@@ -69,10 +77,8 @@ class Passes:
         if data.is_dense:
             sums = self._summed(exact_gradient, Y, data.weights, self.means, mean, padded)
         else:
-            sums, rest = (
-                self._summed(sparse_gradient, Y, data.weights, mean - dot(self.means[:p], coef), padded),
-                self.means[:p],
-            )
+            rest = self.means[:p]
+            sums = self._summed(sparse_gradient, Y, data.weights, mean - dot(rest, coef), padded)
         sums[:p] -= rest * sums[-2]
         return sums[:-LINE], sums[-1] - sums[-2] ** 2 / self.weight
 

@@ -56,7 +56,7 @@ def _room_for_codes(data: Data, selected: float) -> int:
     """In blocks of rows. A very tall X keeps its workspace under a quarter of its size."""
     if not _is_very_tall(data):
         return -(-data.rows // BLOCK_ROWS)
-    for_set = 3 * moments_bytes(min(data.features, int(max(1.5 * selected, _LEAST_SET))), 1)
+    for_set = 3 * moments_bytes(int(min(data.features, max(_LEAST_SET, 1.5 * selected))), 1)
     for_codes = min(_ROOM_FOR_CODES * data.X.nbytes, data.X.nbytes / 4 - for_set)
     return max(1, int(for_codes / (2 * BLOCK_ROWS * data.features)))
 

@@ -33,7 +33,7 @@ SPARSE_RATE = 1e9
 _ROUND = 2e-4  # seconds of Python for each round of a working set
 _SOLVE = 1e-6  # seconds of set-up for each model
 _FEW_COLUMNS = 600
-_SWEEPS_INSTEAD = 150  # iterations that it costs to solve on the columns, without their X'X
+_SWEEPS_INSTEAD = 150  # that it takes to solve on the columns, without their X'X
 _MOST_ITERATIONS = 5000
 _EIGH, _PATH_PRODUCTS = 20, 800  # multiply-adds of a wide ridge path, for each n^3 and for each value of X
 _SMALL_RIDGE = 4e4  # values of X
@@ -73,23 +73,23 @@ def rounded_seconds(rows: int, columns: int, set_size: float) -> tuple[float, bo
 def iteration_seconds(data: Any, coded: bool) -> float:
     """For one product with X'X, from X or its codes."""
     rate = SPARSE_RATE if not data.is_dense else 8 * READ_RATE if coded else READ_RATE
-    return (data.values.size + _FEATURE * data.features * (not data.is_dense) / 4) / rate + _ROUND / 4
+    return (data.values.size + _FEATURE * data.features * (not data.is_dense) / 4) / rate + _ROUND / 2
 
 
 def iterations_instead(data: Any, coded: bool, selected: float, l1_ratio: float, targets: int = 1) -> float:
     """How many such products cost as much as a model of so many features, by their X'X and a factor."""
     rows, side, sweeps = data.rows, selected, 0.0
     if not data.is_dense:
-        products, sweeps = 0.0, _SWEEPS_INSTEAD
+        products, sweeps = 0.0, _SWEEPS_INSTEAD * data.values.size / SPARSE_RATE
     elif selected > WIDE_RIDGE * rows:
-        side, sweeps = rows, _SWEEPS_INSTEAD * (l1_ratio > 0)
+        side, sweeps = rows, _SWEEPS_INSTEAD * (l1_ratio > 0) * rows * selected / SWEEP_RATE
         products = rows * selected * (1.5 * rows / PRODUCT_RATE + 4 / SPARSE_RATE)  # with the passes that check it
     else:
-        products = rows * selected**2 / 2 / (CODE_RATE if targets == 1 else PRODUCT_RATE)
+        products = rows * selected**2 / (CODE_RATE if targets == 1 else 2 * PRODUCT_RATE)
     factor = side**3 / 2 / PRODUCT_RATE + 3 * side**2 / SPARSE_RATE
-    # Ridge targets share both. With an l1 term the set grows in rounds, each of which may need a factor.
-    seconds = 2 * products + 4 * factor if l1_ratio else (products + factor) / targets
-    return min(seconds / iteration_seconds(data, coded) + sweeps, _MOST_ITERATIONS)
+    # Ridge targets share the factor too. With an l1 term the set grows in rounds, each of which may need one.
+    seconds = products / targets + 4 * factor if l1_ratio else (products + factor) / targets
+    return min((seconds + sweeps) / iteration_seconds(data, coded), _MOST_ITERATIONS)
 
 
 def gram_solve_seconds(rows: float, features: int) -> float:
@@ -158,9 +158,9 @@ def usual_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool 
     route = min(costs, key=costs.__getitem__)
     if smooth and data.is_dense and WORKING_SET in costs:
         # That route solves wide ridge as an n x n system. Folds side by side would compete for LAPACK's threads.
-        if data.features > WIDE_RIDGE * (8 if folds else 1) * rows:
+        if data.features > WIDE_RIDGE * rows:
             route = WORKING_SET if rows * data.features * min(alphas * data.targets, 8) > _SMALL_RIDGE else route
-        elif route == WORKING_SET and MOMENTS in costs and data.features <= WIDE_RIDGE * rows:
+        elif route == WORKING_SET and MOMENTS in costs:
             route = MOMENTS
     return route, costs[route]
 

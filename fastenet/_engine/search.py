@@ -28,7 +28,7 @@ from .survey import Survey
 # Sparse columns cost little to bring in and much to solve on.
 _SPARSE_NEAR_MISS, _SPARSE_HASTE = 0.8, 5
 _UNSETTLED, _FEW_NEWCOMERS = 0.05, 30  # a share of the set, and a count, of newcomers that would unsettle a close solve
-_DENSE_CROWD, _SPARSE_CROWD, _FEW_SELECTED = 0.2, 0.5, 400  # shares of X's entries, and a count of features
+_CROWD, _FEW_SELECTED = 0.5, 400  # a share of X's entries, and a count of features
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -108,9 +108,11 @@ class Search:
         data, X = self.survey.data, self.survey.columns
         likely, chances, _ = self.outside.likely(self.set.features, self.rows[0, :-EXTRAS])
         if isinstance(X, Dense):
-            return bool(chances.sum() > max(_DENSE_CROWD * data.features, 1.5 * data.rows))
+            # On wide data, nearly every feature is a violator until the set has more of them than there are rows.
+            in_use = np.count_nonzero(self.rows[0, :-EXTRAS])
+            return bool(in_use > max(data.features / 16, 3 * data.rows) and chances.sum() > _CROWD * data.features)
         lengths = X.starts[likely + 1] - X.starts[likely]
-        return bool(chances.sum() > _FEW_SELECTED and dot(chances, lengths) > _SPARSE_CROWD * len(X.values))
+        return bool(chances.sum() > _FEW_SELECTED and dot(chances, lengths) > _CROWD * len(X.values))
 
     def _iterate(self, alpha: float) -> Models | None:
         survey, options, start = self.survey, for_target(self.options, self.target), np.zeros(len(self.urges))

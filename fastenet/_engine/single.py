@@ -1,6 +1,6 @@
 """Shortcuts for one alpha. Each gives way to the general route if the data prove not to suit it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .models import Models
 from .passes import Passes
 from .refinement import refine
 from .rounded import Rounded
-from .rounding_plan import FEW_SIGNALS, WEAK_HOLD, expected_set, glance_at, may_keep_all_codes, plan_rounding
+from .rounding_plan import FEW_SIGNALS, WEAK_HOLD, Glance, expected_set, glance_at, may_keep_all_codes, plan_rounding
 from .routes import (
     ITERATED,
     MOMENTS,
@@ -30,6 +30,9 @@ from .routes import (
 from .strip import solve_on_strip
 
 _MOST_UNPENALISED = 100
+_SMALL = 2e5  # values of X, for which Python takes most of an iteration
+_STRONG_RIDGE = 0.5  # of a typical variance
+_APART = 6  # times the usual iterations, that a target must save to be rounded on its own
 _MARGIN = 0.7  # of the time that targets take together, which they must beat one by one
 
 type _Found = tuple[Models, Array, str] | None  # a model, a summary of the data, and the route taken
@@ -51,34 +54,44 @@ class _Target(NamedTuple):
         return (found, passes.summary, ITERATED) if found else None
 
 
+def _surely_selected(data: Data, seen: Glance, l1_ratio: float, start: Array | None) -> float:
+    """Under a weak ridge term, correlated features stand for each other, and only a working set shows how far."""
+    if l1_ratio == 0 or seen.hold < WEAK_HOLD:
+        return data.features
+    if start is not None:
+        return int(np.count_nonzero(start))
+    return expected_set(data, seen.hold, 1.0) if seen.ridge > _STRONG_RIDGE and may_keep_all_codes(data) else 0
+
+
 def _solve_dense(target: _Target) -> _Found:
     data, targets, route, usual, penalty, start, job = target
     (alpha, l1_ratio, options), (n, p), coded = penalty, data.X.shape, may_keep_all_codes(data)
     unpenalised, all_blocks = options.factors.size - np.count_nonzero(options.factors), -(-n // BLOCK_ROWS)
 
-    def repays(selected: Any) -> bool:
-        return iterations_instead(data, coded, selected, l1_ratio, targets) > USUAL_ITERATIONS
+    def repays(selected: float, times: float = 1) -> bool:
+        return iterations_instead(data, coded, selected, l1_ratio, targets) > times * USUAL_ITERATIONS
 
-    may_iterate = can_iterate(alpha, options) and repays(p)
+    may_iterate = can_iterate(alpha, options) and n * p > _SMALL and repays(p)
     may_round = alpha > 0 and unpenalised <= _MOST_UNPENALISED and rounded_seconds(n, p, FEW_SIGNALS)[0] < usual
-    seconds, room, rounded = usual, None, None
+    seconds, room, rounded, must_iterate = usual, None, None, False
     if may_round or may_iterate:
         seen = glance_at(data, *penalty)
         seconds, room = plan_rounding(data, route, usual, seen, l1_ratio) if may_round else (usual, None)
         may_iterate &= n <= p or not seen.is_mostly_zeros
-        certain = p if seen.hold < WEAK_HOLD or l1_ratio == 0 else 0 if start is None else np.count_nonzero(start)
-        if may_iterate and repays(certain):
+        if may_iterate and repays(_surely_selected(data, seen, l1_ratio, start)):
             rounded = Rounded(data, options.intercept, seen.shifts, all_blocks, job) if coded else None
             if found := target.iterate_on(rounded or Passes.over(data, options.intercept, job)):
                 return found
             may_iterate = False
-        elif may_iterate and coded and room is not None and repays(expected_set(data, seen.hold, 1.0)):
-            room = all_blocks
+        elif may_iterate and coded and (room is not None or targets > 1):
+            must_iterate = room is None  # or else the targets had better share X'X
+            room = all_blocks if repays(expected_set(data, seen.hold, 1.0), _APART if must_iterate else 1) else room
     if (room is not None or route == MOMENTS) and (strip := solve_on_strip(data, seconds, *penalty, start, job)):
         return *strip, STRIP
     if room is not None:
         rounded = rounded or Rounded(data, options.intercept, seen.shifts, room, job)
-        if refined := refine(rounded, *penalty, start, may_iterate and room > 0):
+        refined = refine(rounded, *penalty, start, may_iterate and room > 0)
+        if refined and (refined[1] == ITERATED or not must_iterate):
             return refined[0], rounded.summary, refined[1]
     return None
 

@@ -17,6 +17,8 @@ from .models import Models
 from .passes import Passes
 from .routes import COLUMNS, ITERATED, MOMENTS, iterations_for, usual_route
 from .sample import Sample, is_finite, moments_of
+from .tall_ridge import suits_tall_ridge
+from .wide_ridge import is_wide
 from .working_set import WorkingSetSolver
 
 _USUAL_ALPHAS = 100
@@ -32,7 +34,7 @@ class RidgePathSolver:
         self._route, seconds = usual_route(data, sample.size, _USUAL_ALPHAS, 0, True)
         self._allowed = iterations_for(data, self._route, seconds / data.targets)
         self._first = Passes.over(data.with_target(0), options.intercept, job)
-        self.summary: Array = self._first.summary if self._first.is_sound else self._usual_solver(job).summary
+        self.summary: Array = self._first.summary
 
     def _usual_solver(self, job: Job) -> Solver:
         self._usual = self._usual or prepare(self.sample, self._route, self.options, job)
@@ -81,6 +83,13 @@ def prepare(sample: Sample, route: str, options: Options, job: Job) -> Solver:
     if not is_finite(solver.summary):
         sample.data.refuse_values()
     return solver
+
+
+def calls_blas(solver: Solver, alphas: Array) -> bool:
+    """Whether it would solve ridge at these alphas by LAPACK and matrix products."""
+    if isinstance(solver, DirectSolver):
+        return suits_tall_ridge(solver.design, alphas, solver.options)
+    return isinstance(solver, WorkingSetSolver) and is_wide(solver.survey) and len(solver.options.bounds) == 0
 
 
 def solve_in_any_order(

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.data import as_dense
+from .._inputs.data import Data, as_dense
 from .._kernels.gather import place_residuals
-from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES
+from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT
 from .._kernels.scan import BATCH, NARROW, scan
 from .._kernels.sparse_products import NEARLY_FULL
 from .._kernels.storage import Dense
@@ -75,6 +75,19 @@ def describe_dense(values: Array, weights: Array, residual: Array, summary: Arra
     return _describe(as_dense(values), values[weights.argmax()].astype(float), weights, residual, summary, job)
 
 
+def describe_nearly_full(
+    data: Data, weights: Array, residual: Array, summary: Array, products: Array, job: Job
+) -> Array:
+    """Describe again, entry by entry, the sparse columns whose mean dwarfs their spread. Returns a mask of them."""
+    means, squares = summary[: data.features, MEAN], summary[: data.features, SQUARES]
+    is_full = summary[WEIGHT, HEADER] * (1 / NEARLY_FULL - 1) * means**2 > squares
+    if len(full := np.flatnonzero(is_full)):
+        kept, own = np.flatnonzero(weights), summary[full]
+        products[full] = describe_dense(data.X[:, full][kept].toarray(), weights[kept], residual[kept], own, job)
+        summary[full] = own
+    return is_full
+
+
 class Survey:
     @np.errstate(all="ignore")  # bad values are reported by the caller
     def __init__(self, sample: Sample, intercept: bool, job: Job) -> None:
@@ -88,17 +101,12 @@ class Survey:
         self.summary = summary = blank_summary(p, data.targets, self.weight, -HEADER)
         describe_dense(data.Y, weights, weights, summary[p:], job)
         residual = data.Y[:, 0] - summary[p, MEAN] - summary[p, MEAN_REST]
-        # Sparse columns whose mean dwarfs their spread must be centred entry by entry.
         self.nearly_full = np.zeros(p, bool)
         if data.is_dense:
             products = describe_dense(data.X, weights, residual, summary, job)
         else:
             products = _describe(self.columns, np.zeros(p), weights, residual, summary, job)
-            self.nearly_full = self.weight * (1 / NEARLY_FULL - 1) * summary[:p, MEAN] ** 2 > summary[:p, SQUARES]
-            if len(full := np.flatnonzero(self.nearly_full)):
-                values, kept, own = data.X[:, full][self.rows].toarray(), self.rows, summary[full]
-                products[full] = describe_dense(values, weights[kept], residual[kept], own, job)
-                summary[full] = own
+            self.nearly_full = describe_nearly_full(data, weights, residual, summary, products, job)
         means = summary[:p, MEAN].copy()
         # X'y for the first target comes free.
         self.first_products = products.copy() if intercept else products + self.weight * summary[p, MEAN] * means

@@ -192,9 +192,13 @@ def _solve_alike(survey: Survey, first_target: int, alphas: Array, options: Opti
     return Models.from_rows(rows)
 
 
+def is_wide(survey: Survey) -> bool:
+    return survey.data.is_dense and survey.data.features > WIDE_RIDGE * len(survey.rows)
+
+
 def solve_wide_ridge(survey: Survey, first_target: int, alphas: Array, options: Options, job: Job) -> Models | None:
     """A path for each row of `alphas`. None if the problem is not of this kind, or rounding keeps it from `tol`."""
-    if not (survey.data.is_dense and survey.data.features > WIDE_RIDGE * len(survey.rows)):
+    if not is_wide(survey):
         return None
     if len(options.factors) <= 1:
         return _solve_alike(survey, first_target, alphas, options, job)

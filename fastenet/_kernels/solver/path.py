@@ -149,6 +149,7 @@ def _resume_with_largest_factor(
     design: Any, work: Work, l1_ratio: float, options: Options, models: Array, first: int, warm: int, relative: bool
 ) -> int:
     worst = _solve_rows(design, with_largest_factor(work), l1_ratio, options, models, first, warm, relative, True)
+    work.notes[0].factored = 0  # that factor is not the caller's
     return larger(worst, work.notes[0].worst)
 
 
@@ -185,5 +186,7 @@ def solve_targets(
     work, worst = work_keeping(design, kept, control), CONVERGED
     for t in range(len(models)):
         status = solve_path(design, work, first_target + t, l1_ratio, options, models[t], first, warm, relative)
+        is_smooth = len(options.bounds) == 0 and l1_ratio * models[t, 0, ALPHA] == 0
+        work.notes[0].inherits = is_smooth and len(options.factors) <= 1 and status == CONVERGED
         worst = larger(worst, status)
     return worst

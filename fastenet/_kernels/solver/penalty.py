@@ -110,14 +110,15 @@ def ridge_top(summary: Array, target: int, options: Options) -> float:
 
 @kernel
 def set_problem(work: Work, summary: Array, target: int, l1_ratio: float, options: Options) -> None:
-    """Describe each feature for one target, and forget the last problem."""
+    """Describe each feature for one target, and forget the last problem unless it `inherits`."""
     table, notes = work.table, work.notes[0]
     notes.target = notes.features + target
     notes.target_squares = total_squares(summary, notes.target, options.intercept)
-    notes.rounding, notes.inspected, notes.crawling, unpenalised = ROUNDING, -1, False, 0
+    notes.rounding, unpenalised = ROUNDING, 0
     notes.slack = ROUNDING * root(notes.target_squares)
-    for side in range(2):
+    for side in range(0 if notes.inherits else 2):
         own = work.notes[side]
+        own.inspected, own.crawling = -1, False
         own.factored, own.damping, own.debt, own.overtime, own.stale = 0, DAMPING[side], 0.0, 0.0, False
     for j in range(notes.features):
         l1, l2, lower, upper, diagonal = _feature_terms(summary, j, target, l1_ratio, options)
@@ -150,7 +151,7 @@ def set_alpha(work: Work, alpha: float) -> None:
     loose = moved = splat(0.0)
     for j in range(0, notes.features, LANES):
         l2 = smaller(alpha * load(table, (L2_PER_ALPHA, j)), HUGE)
-        moved = larger(moved, if_greater(l2, 0.0, 1.0, 0.0))
+        moved = larger(moved, magnitude(l2 - load(table, (L2, j))))
         store(table, (L1, j), smaller(alpha * load(table, (L1_PER_ALPHA, j)), HUGE))
         store(table, (L2, j), l2)
         store(table, (INVERSE, j), 1.0 / larger(load(table, (DIAGONAL, j)) + l2, _VANISHING))

@@ -70,6 +70,7 @@ def _choose_active(work: Work, ample: int) -> tuple[int, bool]:
     room = larger(larger(support, _FEW_ENTRANTS), smaller(ample - support, 4 * (support + _FEW_ENTRANTS)))
     if support < len(work.factor) < notes.features:
         room = smaller(room, larger(len(work.factor) - support, _FEW_ENTRANTS))
+    room = notes.features if notes.inherits else room
     threshold, too_high = 0.0, lane_max(most)
     if violators > room:
         for _ in range(20):

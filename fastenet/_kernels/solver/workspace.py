@@ -45,6 +45,7 @@ NOTES = np.dtype(
         ("debt", np.float64),  # iterative work that a current factor would have saved
         ("overtime", np.float64),  # on this model, as a multiple of the price of a factor that there is no room for
         ("forgets", np.bool_),  # only the last two states are kept, and only for this path
+        ("inherits", np.bool_),  # the next problem differs only in its target, and will have the same face
         ("stale", np.bool_),  # the ridge term has changed since the factor was made
         ("crawling", np.bool_),  # sweeps were too slow last time
         ("unpenalised", np.bool_),  # some feature has no penalty to speak of
@@ -79,7 +80,7 @@ def _new_factor(capacity: int) -> Array:
 @allocator
 def new_work(features: int, state_size: int, capacity: int, kept: Array, control: Array) -> Work:
     notes = np.empty(2, NOTES)
-    notes[0].features, notes[0].forgets = features, len(kept) == 0
+    notes[0].features, notes[0].forgets, notes[0].inherits = features, len(kept) == 0, False
     return Work(
         zeros(TABLE_ROWS, padded(features) + LINE),
         np.empty((2 * LIST_ROWS, features + LINE), np.int64),
