@@ -94,7 +94,7 @@ def table(rows: list[Row]) -> str:
     lines = ["| " + " | ".join(map(str.ljust, line, widths, strict=True)) + " |" for line in cells]
 
     notes = [f"{row.name}: {row.note}." for row in rows if row.note]
-    exact = [row for row in rows if row.name in WORKLOADS and row.ratio]
+    exact = [row for row in rows if row.name in WORKLOADS and row.ratio and not row.name.startswith("form")]
     if main := [row for row in exact if not row.name.startswith("shape")]:
         notes.insert(0, f"Geometric mean over the {len(main)} `fit`, `path`, `cv` and `many` rows: {_means(main)}.")
         notes.insert(1, f"With the {len(exact) - len(main)} `shape` rows too: {_means(exact)}.")

@@ -42,6 +42,7 @@ class Workload:
     rows: Callable[[np.random.Generator], np.ndarray] | None = None
     peers: tuple[str, ...] | None = None  # by default, every peer that has the task
     note: str = ""
+    fraction: float = 1 / 20  # of the top alpha, for a single fit
 
 
 def _dense(n: int, p: int, rho: float) -> Callable[[np.random.Generator], Data]:
@@ -136,15 +137,30 @@ for task, kind, generator, n, p, rho in [
 ]:
     WORKLOADS[f"shape-{task}-{kind}-{n}x{p}-rho{rho}"] = Workload(task, generator(n, p, rho), 1, 3, None, _STRONG_PEERS)
 
+# Models that select most of some thousands of features.
+for shape, data, ratio, fraction in [
+    ("2000x2000", _dense(2000, 2000, 0), 0.001, 0.003),
+    ("6000x3000", _dense(6000, 3000, 0.7), 1, 0.003),
+    ("1000x5000", _dense(1000, 5000, 0), 0.01, 0.05),
+    ("sparse-8000x9000", _text(8000, 9000, 0, 2000), 1, 0.003),
+    ("sparse-100000x5000", _text(100_000, 5000, 0.5, 1000), 1, 0.003),
+]:
+    WORKLOADS[f"form-crowded-{shape}-ratio{ratio}"] = Workload("fit", data, ratio, 3, fraction=fraction)
+WORKLOADS["form-ridge-path-sparse-20000x50000"] = Workload(
+    "path", _text(20_000, 50_000, 0.5, 2000), 0, 3, peers=("glmnet", "adelie", "adelie-threads")
+)
+
 
 @lru_cache(maxsize=1)
 def load(name: str, seed: int = 0) -> Problem:
     workload, rng = WORKLOADS[name], np.random.default_rng(seed)
     X, y = workload.data(rng)
     n, p = X.shape
+    if workload.l1_ratio == 0:  # around scikit-learn's default of 1 / n
+        return Problem(X, y, np.geomspace(100, 0.1, 100) / n, 0)
     alpha_max = np.abs(X.T @ y).max() / (n * workload.l1_ratio)
     if workload.task in ("path", "cv", "targets_cv"):
         fractions = np.geomspace(1, 1e-3 if n > p else 1e-2, 100)
     else:
-        fractions = np.array([1 / 20])
+        fractions = np.array([workload.fraction])
     return Problem(X, y, alpha_max * fractions, workload.l1_ratio, workload.rows and workload.rows(rng))

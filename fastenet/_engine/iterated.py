@@ -52,7 +52,7 @@ class _Iteration:
         self.state = begin(passes.summary, alpha, l1_ratio, options, start, passes.job.control)
         self.table, self.patience = self.state[0].table[:, :p], Patience(options.tol * (alpha > 0))
         self.table[NORM] = passes.norms()[:p]
-        if l1_ratio == 0 and passes.data.is_dense and passes.data.rows < p:
+        if l1_ratio == 0 and passes.data.rows < p and (passes.data.is_dense or alpha == 0):
             # Most directions have only the ridge term, and a diagonal would spread their eigenvalues out.
             # At alpha = 0, these steps lead to the perfect fit of least norm.
             inverse, l2 = self.table[INVERSE], self.table[L2_PER_ALPHA]

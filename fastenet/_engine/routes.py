@@ -146,8 +146,10 @@ def costs_for(data: Any, rows: int, alphas: int = 1, folds: int = 0) -> dict[str
 def iterations_for(data: Any, route: str, seconds: float) -> float:
     """How many products with X'X cost as much as one target's ridge on a route, for which `seconds` were estimated."""
     each = iteration_seconds(data, False)
-    if route != WORKING_SET:
-        return seconds / each * (1 if data.is_dense else 3)  # sparse moments are bound by memory
+    if route != WORKING_SET and data.is_dense:
+        return seconds / each
+    if route != WORKING_SET:  # sparse moments are bound by memory, and have many columns to factorise
+        return (3 * seconds + 2 * data.features**3 / PRODUCT_RATE / data.targets) / each
     spectrum = data.is_dense * (_EIGH * data.rows**3 / data.targets + _PATH_PRODUCTS * data.values.size) / PRODUCT_RATE
     return iterations_instead(data, False, data.features, 0.0, data.targets) + spectrum / each
 
@@ -157,8 +159,7 @@ def usual_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool 
     costs = costs_for(data, rows, alphas, folds)
     route = min(costs, key=costs.__getitem__)
     if smooth and data.is_dense and WORKING_SET in costs:
-        # That route solves wide ridge as an n x n system. Folds side by side would compete for LAPACK's threads.
-        if data.features > WIDE_RIDGE * rows:
+        if data.features > WIDE_RIDGE * rows:  # that route solves it as an n x n system
             route = WORKING_SET if rows * data.features * min(alphas * data.targets, 8) > _SMALL_RIDGE else route
         elif route == WORKING_SET and MOMENTS in costs:
             route = MOMENTS

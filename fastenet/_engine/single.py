@@ -72,7 +72,7 @@ def _solve_dense(target: _Target) -> _Found:
         return iterations_instead(data, coded, selected, l1_ratio, targets) > times * USUAL_ITERATIONS
 
     may_iterate = can_iterate(alpha, options) and n * p > _SMALL and repays(p)
-    may_round = alpha > 0 and unpenalised <= _MOST_UNPENALISED and rounded_seconds(n, p, FEW_SIGNALS)[0] < usual
+    may_round = unpenalised <= _MOST_UNPENALISED and rounded_seconds(n, p, FEW_SIGNALS)[0] < usual
     seconds, room, rounded, must_iterate = usual, None, None, False
     if may_round or may_iterate:
         seen = glance_at(data, *penalty)
@@ -105,9 +105,8 @@ def _fit_perfectly(target: _Target) -> _Found:
         and options.factors.all()
         and iterations_instead(data, False, data.features, 0.0, target.targets) > USUAL_ITERATIONS
     ):
-        return target._replace(penalty=(0.0, 0.0, options), start=None).iterate_on(
-            Passes.over(data, options.intercept, target.job)
-        )
+        plain = target._replace(penalty=(0.0, 0.0, options), start=None)
+        return plain.iterate_on(Passes.over(data, options.intercept, target.job))
     return None
 
 
@@ -124,14 +123,14 @@ def solve_single(
     data: Data, route: str, alphas: Array, l1_ratio: float, options: Options, start: Array | None, job: Job
 ) -> _Found:
     """For each target in turn. None if `route` is the better way."""
-    if alphas.shape[-1] > 1 or not (data.is_dense or l1_ratio == 0):
+    if alphas.shape[-1] > 1 or (l1_ratio * alphas.max() > 0 and not data.is_dense):
         return None
     share = 1.0 if data.targets == 1 else _MARGIN / data.targets
     usual, models = share * costs_for(data, data.rows)[route], []
     for t, alpha in enumerate(alphas[:, 0].tolist()):
         first = None if start is None else np.broadcast_to(start, (data.targets, data.features))[t]
         penalty = alpha, l1_ratio, for_target(options, t)
-        solve = _solve_sparse if not data.is_dense else _solve_dense if alpha else _fit_perfectly
+        solve = _fit_perfectly if alpha == 0 else _solve_dense if data.is_dense else _solve_sparse
         if not (found := solve(_Target(data.with_target(t), data.targets, route, usual, penalty, first, job))):
             return None
         model, summary, taken = found
