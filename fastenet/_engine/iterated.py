@@ -47,10 +47,11 @@ class _Iteration:
     ) -> None:
         self.passes, self.alpha, self.options = passes, alpha, options
         self.allowed = partial(iterations_instead, passes.data, passes.is_coded, l1_ratio=l1_ratio, targets=targets)
-        p, self.count, self.aim = passes.data.features, 0, min(options.tol, _POLISH * options.aim)
+        self.tol = options.tol if alpha else 0.0  # only a perfect fit can be proved, down to its rounding floor
+        p, self.count, self.aim = passes.data.features, 0, min(self.tol, _POLISH * options.aim)
         start = np.zeros(p) if start is None else np.array(start, float)
         self.state = begin(passes.summary, alpha, l1_ratio, options, start, passes.job.control)
-        self.table, self.patience = self.state[0].table[:, :p], Patience(options.tol * (alpha > 0))
+        self.table, self.patience = self.state[0].table[:, :p], Patience(self.tol)
         self.table[NORM] = passes.norms()[:p]
         if l1_ratio == 0 and passes.data.rows < p and (passes.data.is_dense or alpha == 0):
             # Most directions have only the ridge term, and a diagonal would spread their eigenvalues out.
@@ -60,7 +61,7 @@ class _Iteration:
 
     def run(self) -> Models | None:
         """None if it would take too long, or the gap can prove nothing."""
-        (work, pace), coef, tol = self.state, self.table[COEF], self.options.tol
+        (work, pace), coef, tol = self.state, self.table[COEF], self.tol
         is_settled: bool | None = False
         for _ in range(0 if work.notes[0]["unpenalised"] and self.alpha else _EXACT_PASSES):
             gradient, pace[RESIDUAL_SQUARES] = self.passes.exact(coef)
@@ -77,7 +78,7 @@ class _Iteration:
 
     def _improve(self, objective: float) -> bool | None:
         """True once the model has settled, False if the products can take it no further, and None to give up."""
-        table, tol, fallen = self.table, self.options.tol, 0.0
+        table, tol, fallen = self.table, self.tol, 0.0
         choose_move(*self.state)
         while True:
             fall = take_move(*self.state, self.passes.gram_times(table[DIRECTION]))
