@@ -65,9 +65,8 @@ class RowFolds:
         data, (test, uses) = self.data, np.unique(self.folds.test(fold), return_counts=True)
         weights = uses * data.weights[test] if len(data.weights) else uses
         roots = np.sqrt(weights / weights.sum())
-        is_worth_turning = not data.is_dense and data.X.nnz * len(test) / data.rows > max(
-            2 * data.features, _MANY_ENTRIES
-        )
+        entries = 0 if data.is_dense else data.X.nnz * len(test) / data.rows
+        is_worth_turning = entries > max(2 * data.features, _MANY_ENTRIES)
 
         def score_by_blas(first_target: int, models: Models, errors: Array) -> None:
             step = max(1, SMALL_WORKSPACE // 8 // max(data.features, errors.size))

@@ -8,13 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import ROUNDING, Options
 from .._kernels.solver.proximal import GRADIENT, RESIDUAL_SQUARES, TRIAL, begin, choose_move, measure, take_move
-from .._kernels.solver.solve import CONVERGED, HIGHEST_FLOOR
+from .._kernels.solver.solve import HIGHEST_FLOOR
 from .._kernels.solver.workspace import COEF, DIRECTION, INVERSE, L2_PER_ALPHA, LOWER, NORM, UPPER
 from .._kernels.vectors import Array
-from .models import Models, blank_models
+from .models import Models, blank_models, mark_solved
 from .passes import Passes, dot
 from .routes import iterations_instead
 
@@ -106,9 +105,8 @@ class _Iteration:
     def _model(self, objective: float, gap: float) -> Models:
         passes, coef = self.passes, self.table[COEF]
         rows = blank_models((1,), len(coef), self.alpha, coef)
-        rows[0, INTERCEPT] = self.options.intercept * (passes.means[len(coef)] - dot(passes.means[: len(coef)], coef))
-        rows[0, OBJECTIVE], rows[0, GAP] = objective / passes.weight, gap
-        rows[0, ITERATIONS], rows[0, STATUS] = self.count, CONVERGED
+        intercept = self.options.intercept * (passes.means[len(coef)] - dot(passes.means[: len(coef)], coef))
+        mark_solved(rows, intercept, objective / passes.weight, gap, self.count)
         return Models.from_rows(rows)
 
 

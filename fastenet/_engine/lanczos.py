@@ -9,13 +9,11 @@ import math
 
 import numpy as np
 
-from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import NEGLIGIBLE, ROUNDING, Options, penalty_terms
-from .._kernels.solver.solve import CONVERGED
 from .._kernels.vectors import Array
 from .._runtime.limits import fits_in_memory
 from .iterated import Patience
-from .models import Models, blank_models
+from .models import Models, blank_models, mark_solved
 from .passes import Passes, dot
 from .routes import SMALL_WORKSPACE
 
@@ -93,7 +91,6 @@ def ridge_path(passes: Passes, alphas: Array, options: Options, allowed: float) 
         return None
     basis *= scales
     np.matmul(coordinates, basis, out=rows[:, :p])
-    rows[:, INTERCEPT] = options.intercept * (passes.means[p] - along_means)
-    rows[:, OBJECTIVE], rows[:, GAP] = objectives / passes.weight, gaps / objectives
-    rows[:, ITERATIONS], rows[:, STATUS] = len(basis), CONVERGED
+    intercepts = options.intercept * (passes.means[p] - along_means)
+    mark_solved(rows, intercepts, objectives / passes.weight, gaps / objectives, len(basis))
     return Models.from_rows(rows)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy import sparse
 
-from .._kernels.solver.models import ALPHA, EXTRAS
+from .._kernels.solver.models import ALPHA, EXTRAS, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
+from .._kernels.solver.solve import CONVERGED
 from .._kernels.vectors import Array
 from .._runtime.limits import require_memory
 
@@ -20,6 +21,12 @@ def blank_models(shape: tuple[int, ...], features: int, alphas: Any, start: Arra
     if start is not None:
         rows[..., 0, :features] = start
     return rows
+
+
+def mark_solved(rows: Array, intercepts: Any, objectives: Any, gaps: Any, iterations: int) -> None:
+    """Fill in the extras of models that were proved outside the kernels."""
+    rows[..., INTERCEPT], rows[..., OBJECTIVE], rows[..., GAP] = intercepts, objectives, gaps
+    rows[..., ITERATIONS], rows[..., STATUS] = iterations, CONVERGED
 
 
 def dense(coef: Any) -> Array:

@@ -60,9 +60,8 @@ class RidgePathSolver:
             job.control[MODELS_FITTED] += len(own)
         if (done := len(paths)) < len(alphas):
             rest = None if start is None else start[done:]
-            paths.append(
-                self._usual_solver(job).solve(first_target + done, alphas[done:], relative, l1_ratio, rest, job)
-            )
+            usual = self._usual_solver(job)
+            paths.append(usual.solve(first_target + done, alphas[done:], relative, l1_ratio, rest, job))
         return Models.join(paths)
 
 

@@ -10,18 +10,20 @@ import numpy as np
 
 from .._kernels.moments import FEATURES, HEADER, MEAN, SQUARES, TARGETS, WEIGHT
 from .._kernels.solver.designs import Gram
-from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import NEGLIGIBLE, ROUNDING, Options, penalty_terms
-from .._kernels.solver.solve import CONVERGED
 from .._kernels.vectors import Array
 from .._runtime.job import Job
 from .._runtime.limits import fits_in_memory
-from .models import Models, blank_models
+from .models import Models, blank_models, mark_solved
 
 _LEAST_WORK = 2e5  # models times columns squared
 _COLUMNS_PER_TARGET, _COLUMNS_PER_MODEL = 200, 6  # up to which a factor, or an eigendecomposition, is repaid
 _FEW_MODELS, _CACHED = 500, 2**16  # at a time: enough for a quick product, or as many values as stay in cache
 _DISTINCT_ALPHAS = 25  # on a finer grid, warm starts make the others nearly free
+
+
+def _takes_one_factor(moments: Array, alphas: Array) -> bool:
+    return bool(len(alphas) == moments[TARGETS, HEADER] and alphas.min() == alphas.max())
 
 
 def suits_tall_ridge(design: Any, alphas: Array, options: Options) -> bool:
@@ -35,7 +37,8 @@ def suits_tall_ridge(design: Any, alphas: Array, options: Options) -> bool:
         and len(options.bounds) == 0
         and len(options.factors) <= 1
         and bool(options.factors.all())
-        and features <= models * (_COLUMNS_PER_TARGET if alphas.min() == alphas.max() else _COLUMNS_PER_MODEL)
+        and features
+        <= models * (_COLUMNS_PER_TARGET if _takes_one_factor(design.summary, alphas) else _COLUMNS_PER_MODEL)
         and fits_in_memory(64.0 * features**2)
     )
 
@@ -53,7 +56,7 @@ class TallRidge:
 
     def _divided(self, C: Array, alphas: Array) -> Array:
         """Each row of C by A plus each of its alphas."""
-        if alphas.min() == alphas.max() and len(C) == self.moments[TARGETS, HEADER] and not self._spectrum:
+        if _takes_one_factor(self.moments, alphas) and not self._spectrum:
             Z = np.linalg.solve(self.A + np.diag(np.full(len(self.A), alphas.max())), C.T).T
             return np.repeat(Z, alphas.shape[1], axis=0)
         values, vectors = self._spectrum = self._spectrum or tuple(np.linalg.eigh(self.A))
@@ -83,7 +86,6 @@ class TallRidge:
             if not np.all(gaps <= tol * objectives):
                 return None
             np.multiply(Z, self.scales, models[..., :p])
-            models[..., INTERCEPT] = self.intercept * (means - Z @ (self.scales * self.moments[:p, MEAN]))
-            models[..., OBJECTIVE], models[..., GAP] = objectives / weight, gaps / np.maximum(objectives, 1e-300)
-            models[..., ITERATIONS], models[..., STATUS] = 1, CONVERGED
+            intercepts = self.intercept * (means - Z @ (self.scales * self.moments[:p, MEAN]))
+            mark_solved(models, intercepts, objectives / weight, gaps / np.maximum(objectives, 1e-300), 1)
         return Models.from_rows(rows)

@@ -15,14 +15,12 @@ from .._kernels.dual import add_fitted, divide, factorise
 from .._kernels.gather import gather_dense
 from .._kernels.moments import MEAN
 from .._kernels.set_products import add_outer_products
-from .._kernels.solver.models import GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .._kernels.solver.penalty import ROUNDING, Options, penalty_terms
-from .._kernels.solver.solve import CONVERGED
 from .._kernels.solver.workspace import SPARE, TABLE_ROWS
 from .._kernels.vectors import LINE, Array, padded_size
 from .._runtime.job import WORTH_A_THREAD, Job
 from .codes import blank_gram
-from .models import Models, blank_models
+from .models import Models, blank_models, mark_solved
 from .routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE, WIDE_RIDGE
 from .sample import aligned_array, odd_width
 from .survey import Survey
@@ -185,10 +183,9 @@ def _solve_alike(survey: Survey, first_target: int, alphas: Array, options: Opti
         coef, rows[:, :p] = coef.copy(), 0.0
         rows[:, held], rows[:, loose] = coef, free.fit(left_over)
     means = np.repeat(survey.summary[p + np.array(targets), MEAN], each)
-    rows[:, INTERCEPT] = survey.intercept * means - np.einsum("aj,j->a", rows[:, :p], survey.shifts)
-    rows[:, OBJECTIVE] = objectives / survey.weight
-    rows[:, GAP] = (gaps + floors) / np.maximum(objectives, gaps + floors + 1e-300)
-    rows[:, ITERATIONS], rows[:, STATUS] = 1, CONVERGED
+    intercepts = survey.intercept * means - np.einsum("aj,j->a", rows[:, :p], survey.shifts)
+    gaps += floors
+    mark_solved(rows, intercepts, objectives / survey.weight, gaps / np.maximum(objectives, gaps + 1e-300), 1)
     return Models.from_rows(rows)
 
 

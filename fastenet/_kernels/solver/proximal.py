@@ -72,7 +72,7 @@ def _propose(table: Array, features: int, pace: Array, momentum: float) -> float
 
 @entry
 def choose_move(work: Work, pace: Array) -> None:
-    """Set TRIAL, and DIRECTION from COEF to there."""
+    """Set TRIAL, and DIRECTION from COEF to there. The momentum makes the move conjugate to the last."""
     table, features = work.table, work.notes[0].features
     momentum = -_propose(table, features, pace, 0.0) / pace[_CURVATURE]
     if momentum > 0:
@@ -92,7 +92,7 @@ def choose_move(work: Work, pace: Array) -> None:
 
 @entry
 def take_move(work: Work, pace: Array, product: Array) -> float:
-    """Go to the best point along DIRECTION, given X'X times it. Returns at most how far the objective fell."""
+    """Go to the best point along DIRECTION, given X'X times it. Returns the least that the objective fell."""
     table, features = work.table, work.notes[0].features
     bend = along = ridge = splat(0.0)
     for j in range(0, features, LANES):
