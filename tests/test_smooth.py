@@ -103,3 +103,13 @@ def test_targets_that_inherit_a_factor(alpha, unpenalised):
     result = fit(X, Y, alpha, 0.0, penalty_factor=factors)
     for t, own in enumerate(np.broadcast_to(alpha, 12)):
         assert_optimal(result, X, Y[:, t], own, 0.0, t, penalty_factor=factors)
+
+
+@pytest.mark.parametrize("difference", [1e-6, 1e-9, 1e-10])
+def test_least_squares_finds_a_signal_in_the_difference_of_two_columns(difference):
+    X, y = regression(400, 30, correlation=0)
+    best = fit(X, y, 0.0).objective
+    X[:, 0] = X[:, 29] + difference * X[:, 0]
+    result = fit(X, y, 0.0)
+    assert result.converged
+    assert result.objective == pytest.approx(best, rel=1e-3)

@@ -42,6 +42,8 @@ class WorkingSetSolver:
         has_no_l1 = l1_ratio == 0 or not alphas.any()
         if has_no_l1 and (found := solve_wide_ridge(self.survey, first_target, alphas, self.options, job)):
             return found
+        if has_no_l1 and len(self.options.bounds) == 0 and self.sample.data.features <= self.sample.size:
+            l1_ratio = 0.0  # least squares selects every feature, so the set starts with them all
         inner = job.share(len(alphas))
 
         def solve_target(t: int) -> Models:

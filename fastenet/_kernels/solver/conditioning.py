@@ -8,13 +8,14 @@ from typing import Any
 
 from ..access import store
 from ..compiler import inline
-from ..simd import LANES, root
+from ..simd import LANES, larger, root
 from ..vectors import clear_row
 from .factor import back_substitute, update_factor
 from .penalty import firmness
-from .workspace import CORRELATION, DIAGONAL, FACE, NORM, PIVOT_INVERSE, SPARE, Work
+from .workspace import COEF, CORRELATION, DIAGONAL, FACE, NORM, PIVOT_INVERSE, SPARE, Work
 
 _SMALL_PIVOT = 1e-6
+_FAR_ALONG = 200  # one feature's term in r, over |y|
 # Eigenvalues of the correlation matrix: lost in rounding, masked by the damping, and well clear of both.
 _NULL, _MASKED, _CLEAR = 1e-13, 1e-11, 1e-10
 
@@ -25,14 +26,17 @@ def is_resolved(design: Any, work: Work) -> bool:
     for j in range(0, notes.features, LANES):
         store(table, (SPARE, j), firmness(table, j, root(notes.target_squares)))
     count = checksum = 0
+    largest = 0.0
     for j in range(notes.features):
         if table[SPARE, j] == 0 and abs(table[CORRELATION, j]) <= 1e-6 * table[NORM, j] * root(notes.target_squares):
             work.lists[FACE, count] = j
             count += 1
+            largest = larger(largest, abs(table[COEF, j]) * table[NORM, j])
             checksum += (j + 1) * (j + 40503)
     if checksum != notes.inspected:
-        notes.inspected, notes.singular, notes.blurred = checksum, False, False
-        if count > 1 and update_factor(design, work, count, 1e300)[0]:
+        notes.inspected, notes.singular, notes.blurred = checksum, count > 1, False
+        if count > 1 and update_factor(design, work, count, 1e300)[0]:  # or else it may be singular
+            notes.singular = False
             for last in range(count):
                 inverse = table[PIVOT_INVERSE, last]
                 if inverse * inverse * table[DIAGONAL, work.lists[FACE, last]] * _SMALL_PIVOT < 1:
@@ -48,4 +52,5 @@ def is_resolved(design: Any, work: Work) -> bool:
                 notes.singular |= eigenvalue < _MASKED
                 notes.blurred |= _NULL <= eigenvalue < _CLEAR
     # Exact dependence leaves a clear space above the null eigenvalues. A spectrum that fades out does not.
-    return not (notes.singular and notes.blurred)
+    # Nor do steps run far along an exactly null direction, until the rounding of huge terms hides the gradient.
+    return not (notes.singular and (notes.blurred or largest > _FAR_ALONG * root(notes.target_squares)))
