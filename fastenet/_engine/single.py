@@ -54,13 +54,13 @@ class _Target(NamedTuple):
         return (found, passes.summary, ITERATED) if found else None
 
 
-def _surely_selected(data: Data, seen: Glance, l1_ratio: float, start: Array | None) -> float:
+def _surely_selected(data: Data, seen: Glance, l1_ratio: float, start: Array | None, coded: bool) -> float:
     """Under a weak ridge term, correlated features stand for each other, and only a working set shows how far."""
     if l1_ratio == 0 or seen.hold < WEAK_HOLD:
         return data.features
     if start is not None:
         return int(np.count_nonzero(start))
-    return expected_set(data, seen.hold, 1.0) if seen.ridge > _STRONG_RIDGE and may_keep_all_codes(data) else 0
+    return expected_set(data, seen.hold, 1.0) if seen.ridge > _STRONG_RIDGE and coded else 0
 
 
 def _solve_dense(target: _Target) -> _Found:
@@ -78,7 +78,7 @@ def _solve_dense(target: _Target) -> _Found:
         seen = glance_at(data, *penalty)
         seconds, room = plan_rounding(data, route, usual, seen, l1_ratio) if may_round else (usual, None)
         may_iterate &= n <= p or not seen.is_mostly_zeros
-        if may_iterate and repays(_surely_selected(data, seen, l1_ratio, start)):
+        if may_iterate and repays(_surely_selected(data, seen, l1_ratio, start, coded)):
             rounded = Rounded(data, options.intercept, seen.shifts, all_blocks, job) if coded else None
             if found := target.iterate_on(rounded or Passes.over(data, options.intercept, job)):
                 return found

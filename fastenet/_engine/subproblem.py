@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._inputs.options import ABSENT
+from .._inputs.options import ABSENT, for_target
 from .._kernels.control import MODELS_FITTED
 from .._kernels.moments import HEADER, SQUARES
 from .._kernels.solver.designs import Gram
@@ -21,9 +21,9 @@ _MOST_KEPT = 20  # states
 
 def options_for(options: Options, target: int, features: Array, rough: bool, spent: float) -> Options:
     """For a solve on some features, after `spent` iterations."""
-    factors, bounds, intercept, standardize, tol, aim, max_iter = options
+    factors, bounds, intercept, standardize, tol, aim, max_iter = for_target(options, target)
     return Options(
-        factors[min(target, len(factors) - 1), features][None] if len(factors) else factors,
+        factors[0, features][None] if len(factors) else factors,
         np.ascontiguousarray(bounds[:, features]) if len(bounds) else bounds,
         intercept, standardize, max(tol, _ROUGH_TOL * rough), max(aim, _ROUGH_AIM * rough), max_iter - int(spent),
     )  # fmt: skip
