@@ -69,6 +69,25 @@ def test_the_gap_is_a_bound(plain, form, shape, l1_ratio, tol, outcomes):
         assert np.array_equal(result.coef == 0, best == 0)
 
 
+@pytest.mark.parametrize("tol", [1e-2, 1e-6, 1e-11])
+@pytest.mark.parametrize("shape", [(300, 90), (90, 300)])
+@pytest.mark.parametrize("convert", [np.array, lambda X: np.asfortranarray(X, np.float32)])
+@pytest.mark.parametrize("plain", [False, True])
+def test_the_gap_of_iterated_ridge_is_a_bound(plain, convert, shape, tol):
+    X, y = regression(*shape)
+    X, rng = convert(X), np.random.default_rng(0)
+    X[:, 3] = 2.0
+    factors = np.where(np.arange(shape[1]) == 3, np.inf, rng.choice([0.5, 3, np.inf], shape[1]))
+    options = {"sample_weight": rng.integers(3, size=shape[0]), "penalty_factor": factors}
+    options = {} if plain else {**options, "fit_intercept": False, "standardize": True}
+    with forced("iterated"):
+        result = fit(X, y, 0.5, 0.0, tol=tol, coef_init=None if plain else np.ones(shape[1]), **options)
+    judge = Judge(X, y, 0.5, 0.0, **options)
+    assert result.route == "iterated"
+    assert 1 - judge.objective(closed_form(judge)) / judge.objective(result.coef) <= result.gap <= tol
+    assert_optimal(result, X, y, 0.5, 0.0, tol=tol, **options)
+
+
 @pytest.mark.parametrize(("alpha", "l1_ratio"), [(0.01, 1.0), (1.0, 0.005)])
 def test_a_large_dense_model_iterates(alpha, l1_ratio):
     X, y = regression(2000, 1500, correlation=0)

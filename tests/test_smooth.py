@@ -25,7 +25,7 @@ def test_a_large_ridge_iterates_unless_it_is_ill_conditioned():
         result = fit(X, y, alpha, 0.0)
         assert (result.route == "iterated") == iterates
         expected = closed_form(Judge(X, y, alpha, 0.0))
-        assert np.linalg.norm(result.coef - expected) < 2e-4 * np.linalg.norm(expected)
+        assert np.linalg.norm(result.coef - expected) < 1e-4 * np.linalg.norm(expected)
     X[7, 9] = np.nan
     with pytest.raises(ValueError, match="row 7, column 9"):
         fit(X, y, 1.0, 0.0)

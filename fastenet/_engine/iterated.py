@@ -90,14 +90,15 @@ class _Iteration:
                 aim = max(self.aim * objective / 4, noise / 2)
                 # A lasso's gap is about the root of its excess, of which the last fall is a fair measure.
                 is_settled = gap <= aim or (gap <= tol * objective / 2 and fall <= aim)
-            if is_settled or fall < _GAIN[self.passes.is_coded] * fallen:
+            blur = _GAIN[self.passes.is_coded] * fallen
+            if is_settled or fall < blur:
                 break
             if self.count % _CHECK == 0 and not self._is_promising(gap / max(tol * objective, noise)):
                 return None
         # A search that stops short leaves a coefficient only near its kink or bound.
         ends = table[TRIAL]
         np.copyto(table[COEF], ends, where=(ends == 0) | (ends == table[LOWER]) | (ends == table[UPPER]))
-        return is_settled
+        return is_settled and blur <= aim  # or else only the codes' model has
 
     def _is_promising(self, excess: float) -> bool:
         return self.patience.lasts(self.count, excess, self.allowed(int(np.count_nonzero(self.table[TRIAL]))))
