@@ -11,8 +11,8 @@ from scipy import sparse
 
 from benchmarks.datasets import Matrix
 from benchmarks.workloads import Problem
-from fastenet._kernels.access import load, prefetch
-from fastenet._kernels.simd import LANES, lane_sum, splat
+from fastenet._kernels.machine.access import load, prefetch
+from fastenet._kernels.machine.simd import LANES, lane_sum, splat
 
 ALL_CPUS = os.sched_getaffinity(0)
 _SUMS = 10  # enough to hide the latency of a multiply-add

@@ -9,8 +9,8 @@ from ._api.descent import elastic_net_gradient_descent, hybrid_gradient_descent
 from ._api.fit import fit, fit_path
 from ._api.resamples import fit_resamples
 from ._api.rolling import fit_rolling
+from ._engine.base.routes import route_costs
 from ._engine.moments import Moments
-from ._engine.routes import route_costs
 from ._errors import ConvergenceWarning, DivergenceError, GridEdgeWarning, NotNumericError, TooLargeError
 from ._integrations.jit import CompiledFit, CompiledPath
 from ._integrations.precompile import precompile

@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.model_selection import check_cv
 
 import fastenet
-from fastenet._engine.sketch import Sketch
+from fastenet._engine.working_set.sketch import Sketch
 
 from .judge import Judge, assert_optimal
 
@@ -36,39 +36,46 @@ def _sketch_if_possible(sample, alphas, job):
 
 
 def _rounding(seconds, keeps):
-    return {f"{module}.rounded_seconds": lambda *_: (seconds, keeps) for module in ("single", "rounding_plan")}
+    return {f"{module}.rounded_seconds": lambda *_: (seconds, keeps) for module in ("single", "rounded.plan")}
 
 
-_KEEP_CODES = {**_rounding(0.0, True), "single.WEAK_HOLD": 0, "rounding_plan.WEAK_HOLD": 0}
-_PATIENT = {"iterated.iterations_instead": lambda *_, **__: 999}
+_KEEP_CODES = {**_rounding(0.0, True), "single.WEAK_HOLD": 0, "rounded.plan.WEAK_HOLD": 0}
+_PATIENT = {"iterated.proximal.iterations_instead": lambda *_, **__: 999}
 # Each way's route, and the limits of the engine to lift for it.
 ROUTES = {
     "chosen": (None, {}),
-    "moments": ("moments", {"tall_ridge._LEAST_WORK": 0, "tall_ridge._COLUMNS_PER_MODEL": 999}),
+    "moments": ("moments", {"ridge.tall._LEAST_WORK": 0, "ridge.tall._COLUMNS_PER_MODEL": 999}),
     "columns": ("columns", {}),
     "working set": ("working set", {}),
     "streamed": (
         "working set",
-        {"dense_set._usual_size": lambda *_: 2, "dense_set._PIECE": 24, "search.has_outgrown": lambda *_: False},
+        {
+            "working_set.dense_set._usual_size": lambda *_: 2,
+            "working_set.dense_set._PIECE": 24,
+            "working_set.search.has_outgrown": lambda *_: False,
+        },
     ),
-    "outgrown": ("working set", {"dense_set._usual_size": lambda *_: 2, "search.has_outgrown": lambda *_: True}),
-    "sparse products": ("working set", {"sparse_set._SET_UP": -1.0}),
-    "sketched": ("working set", {"search.sketch_for": _sketch_if_possible}),
+    "outgrown": (
+        "working set",
+        {"working_set.dense_set._usual_size": lambda *_: 2, "working_set.search.has_outgrown": lambda *_: True},
+    ),
+    "sparse products": ("working set", {"working_set.sparse_set._SET_UP": -1.0}),
+    "sketched": ("working set", {"working_set.search.sketch_for": _sketch_if_possible}),
     "bundled": (
         "moments",
-        {"bundles._FEWEST_FEATURES": 0, "bundles._FEWEST_SELECTED": 1},
+        {"direct.bundles._FEWEST_FEATURES": 0, "direct.bundles._FEWEST_SELECTED": 1},
     ),
     "strip": (
         "moments",
         {
-            "strip._suits_a_strip": lambda data, l1_ratio, rival: data.rows >= 12,
-            "strip._pilot_rows": lambda data: np.arange(0, data.rows, 2),
-            "strip.strip_seconds": lambda *_: 0.0,
+            "direct.strip._suits_a_strip": lambda data, l1_ratio, rival: data.rows >= 12,
+            "direct.strip._pilot_rows": lambda data: np.arange(0, data.rows, 2),
+            "direct.strip.strip_seconds": lambda *_: 0.0,
         },
     ),
-    "rounded whole": ("moments", {**_rounding(0.0, False), "rounding_plan._MOSTLY_ZEROS": 0}),
-    "rounded in parts": ("working set", {**_KEEP_CODES, "rounding_plan._room_for_codes": lambda *_: 1}),
-    "rounded": ("working set", {**_KEEP_CODES, "refinement._SMALL_SET": 9}),
+    "rounded whole": ("moments", {**_rounding(0.0, False), "rounded.plan._MOSTLY_ZEROS": 0}),
+    "rounded in parts": ("working set", {**_KEEP_CODES, "rounded.plan._room_for_codes": lambda *_: 1}),
+    "rounded": ("working set", {**_KEEP_CODES, "rounded.refinement._SMALL_SET": 9}),
     "crowded codes": (
         "working set",
         {
@@ -76,20 +83,20 @@ ROUTES = {
             **_PATIENT,
             "single.iterations_instead": lambda *_: 999,
             "single._SMALL": 0,
-            "refinement.iterations_instead": lambda *_: 999,
+            "rounded.refinement.iterations_instead": lambda *_: 999,
         },
     ),
-    "crowded set": ("working set", {**_PATIENT, "search.Search._is_crowded": lambda _: True}),
+    "crowded set": ("working set", {**_PATIENT, "working_set.search.Search._is_crowded": lambda _: True}),
     "iterated": (
         "moments",
         {
             **_PATIENT,
             "single.iterations_instead": lambda *_: 999,
             "single.iterations_for": lambda *_: 999,
-            "rounding_plan._MOSTLY_ZEROS": 0,
+            "rounded.plan._MOSTLY_ZEROS": 0,
             "single.WEAK_HOLD": np.inf,
             "single._SMALL": 0,
-            "routes.iterations_for": lambda *_: 999,
+            "base.routes.iterations_for": lambda *_: 999,
             "solvers.iterations_for": lambda *_: 999,
         },
     ),
@@ -107,7 +114,7 @@ def forced(way):
     with contextlib.ExitStack() as stack:
         if route:
             stack.enter_context(mock.patch("fastenet._api.fit._TINY", 0))
-            always = {"routes.route_costs": costs, "gates._FEWEST_CANDIDATES": 3}
+            always = {"base.routes.route_costs": costs, "base.gates._FEWEST_CANDIDATES": 3}
             for name, value in {**always, **_rounding(np.inf, False), **lifted}.items():
                 stack.enter_context(mock.patch(f"fastenet._engine.{name}", value))
         yield

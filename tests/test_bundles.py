@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from fastenet import ConvergenceWarning, fit_path
-from fastenet._engine import bundles
+from fastenet._engine.direct import bundles
 
 from .judge import assert_optimal
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import ElasticNetCV
 
 import fastenet
 from fastenet import fit, fit_cv, fit_path
-from fastenet._engine.sample import merged, moments_of
+from fastenet._engine.base.sample import merged, moments_of
 
 from .data import regression
 
@@ -104,14 +104,14 @@ def test_leave_one_out_ridge_has_its_closed_form(rows, listed):
 
 def test_repeated_folds_share_their_passes():
     X, y = regression(3000, 5)
-    with mock.patch("fastenet._engine.fold_sources.moments_of", wraps=moments_of) as read:
+    with mock.patch("fastenet._engine.many.fold_sources.moments_of", wraps=moments_of) as read:
         fit_cv(X, y, 5, cv=splitters.RepeatedKFold(n_splits=10, n_repeats=3, random_state=0))
     assert sum(call.args[0].size for call in read.call_args_list) == 3 * len(X)
 
 
 def test_many_folds_merge_few_parts_each():
     X, y = regression(300, 5)
-    with mock.patch("fastenet._engine.fold_sources.merged", wraps=merged) as merge:
+    with mock.patch("fastenet._engine.many.fold_sources.merged", wraps=merged) as merge:
         fit_cv(X, y, 2, cv=300)
     assert max(len(call.args[0]) for call in merge.call_args_list) <= 16
 

@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
 import fastenet
-from fastenet._kernels.scan import scan
+from fastenet._kernels.passes.scan import scan
 from fastenet._runtime.job import Job
 
 from .data import output_of, regression, run_python, start_python
@@ -223,8 +223,8 @@ def test_a_memory_cap_is_respected():
 
 
 def test_hot_loops_are_vectorised():
-    from fastenet._engine.survey import as_dense
-    from fastenet._kernels.simd import LANES
+    from fastenet._engine.base.survey import as_dense
+    from fastenet._kernels.machine.simd import LANES
 
     uncached = numba.njit(scan.py_func)
     X = as_dense(np.ones((2, 8)))

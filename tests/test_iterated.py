@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastenet import ConvergenceWarning, Moments, fit, fit_cv, fit_path
-from fastenet._engine.iterated import _Iteration
+from fastenet._engine.iterated.proximal import _Iteration
 
 from .data import regression
 from .judge import Judge, assert_optimal
@@ -57,7 +57,7 @@ def test_the_gap_is_a_bound(plain, form, shape, l1_ratio, tol, outcomes):
     options |= {} if plain else {"bounds": (np.resize([-np.inf, -0.01, 0], shape[1]), 0.2)}
     with (
         forced("crowded set" if form == "csc" and l1_ratio else "iterated"),
-        mock.patch("fastenet._engine.gates._FEWEST_CANDIDATES", 1),
+        mock.patch("fastenet._engine.base.gates._FEWEST_CANDIDATES", 1),
     ):
         result = fit(X, y, 0.1, l1_ratio, tol=tol, coef_init=None if plain else np.eye(shape[1])[0], **options)
     assert outcomes() == [True]
@@ -102,7 +102,7 @@ def test_a_large_dense_model_iterates(alpha, l1_ratio):
 
 def test_the_working_set_goes_on_if_iterations_give_up(outcomes):
     X, y = regression(2000, 1500, correlation=0)
-    with mock.patch("fastenet._engine.iterated.iterations_instead", return_value=0):
+    with mock.patch("fastenet._engine.iterated.proximal.iterations_instead", return_value=0):
         result = fit(X, y, 0.01, 1.0)
     assert (outcomes(), result.route) == ([False], "rounded")
     assert_optimal(result, X, y, 0.01, 1.0)

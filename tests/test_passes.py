@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fastenet import Moments, fit
-from fastenet._engine.sample import Sample
-from fastenet._engine.survey import Survey
+from fastenet._engine.base.sample import Sample
+from fastenet._engine.base.survey import Survey
 from fastenet._inputs.data import Data
 from fastenet._runtime.job import Job
 

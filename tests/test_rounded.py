@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastenet import ConvergenceWarning, Moments, fit, fit_groups, fit_resamples
-from fastenet._engine.rounded import Rounded
+from fastenet._engine.rounded.products import Rounded
 from fastenet._inputs.data import Data
-from fastenet._kernels.glance import glance
-from fastenet._kernels.surrogate import ERRORS
+from fastenet._kernels.rounded.glance import glance
+from fastenet._kernels.rounded.surrogate import ERRORS
 from fastenet._runtime.job import Job
 
 from .data import regression

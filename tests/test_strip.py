@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastenet import Moments, fit
-from fastenet._engine import strip
+from fastenet._engine.direct import strip
 from fastenet._inputs.data import Data, as_dense
-from fastenet._kernels.strip import strip_sums
+from fastenet._kernels.passes.strip import strip_sums
 from fastenet._runtime.job import Job
 
 from .data import regression

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastenet import ConvergenceWarning, Moments, fit, fit_cv, fit_path
-from fastenet._engine import sparse_set
-from fastenet._engine.dense_set import DenseSet
-from fastenet._engine.sketch import Sketch
+from fastenet._engine.working_set import sparse_set
+from fastenet._engine.working_set.dense_set import DenseSet
+from fastenet._engine.working_set.sketch import Sketch
 from fastenet._inputs.data import Data
 from fastenet._runtime.job import Job
 
@@ -45,7 +45,7 @@ def test_a_sketched_path_misses_no_feature(order, options):
 def test_folds_share_a_sketch():
     X, y = regression(70, 16_001)
     X = X.astype(np.float32)  # which is never sketched
-    with mock.patch("fastenet._engine.sketch.Sketch", wraps=Sketch) as drawn:
+    with mock.patch("fastenet._engine.working_set.sketch.Sketch", wraps=Sketch) as drawn:
         assert_allclose(fit_cv(X.astype(float), y, 32, tol=1e-12).mse, fit_cv(X, y, 32, tol=1e-12).mse, rtol=1e-4)
     assert drawn.call_count == 1
 
@@ -106,7 +106,7 @@ def test_long_sparse_columns_are_solved_on_their_products(options):
 
 
 def test_the_iterations_of_all_rounds_count_towards_a_second_attempt(monkeypatch):
-    monkeypatch.setattr("fastenet._engine.working_set.HOPELESS", 3)
+    monkeypatch.setattr("fastenet._engine.working_set.solver.HOPELESS", 3)
     X, y = regression(30, 200)
     with forced("working set"):
         assert_optimal(fit(X, y, 0.01, 1.0, max_iter=5), X, y, 0.01, 1.0)

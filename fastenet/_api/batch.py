@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.many import NO_SEEDS, Task, route_of, solve_sets
-from .._engine.models import Models
-from .._engine.routes import MOMENTS, gram_solve_seconds, moments_seconds
-from .._engine.sample import values_are_good
-from .._engine.tuning import Tuning, choose_alphas
-from .._inputs.batch import Slab, read_batch
-from .._inputs.data import IN_ORDER, Data, bad_value_error, require_same_index
-from .._inputs.labels import read_groups
-from .._inputs.numbers import read_choice, read_count, read_real
-from .._inputs.options import (
+from fastenet._engine.base.models import Models
+from fastenet._engine.base.routes import MOMENTS, gram_solve_seconds, moments_seconds
+from fastenet._engine.base.sample import values_are_good
+from fastenet._engine.many.row_sets import NO_SEEDS, Task, route_of, solve_sets
+from fastenet._engine.many.tuning import Tuning, choose_alphas
+from fastenet._inputs.batch import Slab, read_batch
+from fastenet._inputs.data import IN_ORDER, Data, bad_value_error, require_same_index
+from fastenet._inputs.labels import read_groups
+from fastenet._inputs.numbers import read_choice, read_count, read_real
+from fastenet._inputs.options import (
     DEFAULT_MAX_ITER,
     DEFAULT_TOL,
     is_labelled,
@@ -26,14 +26,15 @@ from .._inputs.options import (
     read_running,
     read_starts,
 )
-from .._kernels.control import MODELS_FITTED
-from .._kernels.labels import sort_rows
-from .._kernels.row_sets import RowSets
-from .._kernels.solver.models import ALPHA, STATUS
-from .._kernels.solver.solve import BAD_INPUT
-from .._kernels.vectors import Array
-from .._results.many import BatchResult, GroupResult
-from .._runtime.job import Job
+from fastenet._kernels.data.labels import sort_rows
+from fastenet._kernels.machine.control import MODELS_FITTED
+from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.many.row_sets import RowSets
+from fastenet._kernels.solver.models import ALPHA, STATUS
+from fastenet._kernels.solver.solve import BAD_INPUT
+from fastenet._results.many import BatchResult, GroupResult
+from fastenet._runtime.job import Job
+
 from .report import check_convergence, shaped, target_axis, wrap
 
 _BRIEF = 0.2  # estimated seconds

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.choice import Choice, choose
-from .._engine.cross_validation import Scores, cross_validate, fit_folds, out_of_fold, polish
-from .._engine.direct import variances_of
-from .._engine.fold_sources import Family, MomentFolds, families
-from .._engine.moments import Moments, stack_of
-from .._engine.prediction import predict_rows
-from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds
-from .._errors import GridEdgeWarning
-from .._inputs.data import Data
-from .._inputs.folds import Folds, one_part_per_fold, read_folds
-from .._inputs.numbers import library_of, read_choice
-from .._inputs.options import (
+from fastenet._engine.base.prediction import predict_rows
+from fastenet._engine.base.routes import MOMENTS, choose_route, gram_solve_seconds
+from fastenet._engine.direct.solver import variances_of
+from fastenet._engine.many.choice import Choice, choose
+from fastenet._engine.many.cross_validation import Scores, cross_validate, fit_folds, out_of_fold, polish
+from fastenet._engine.many.fold_sources import Family, MomentFolds, families
+from fastenet._engine.moments import Moments, stack_of
+from fastenet._errors import GridEdgeWarning
+from fastenet._inputs.data import Data
+from fastenet._inputs.folds import Folds, one_part_per_fold, read_folds
+from fastenet._inputs.numbers import library_of, read_choice
+from fastenet._inputs.options import (
     DEFAULT_MAX_ITER,
     DEFAULT_TOL,
     read_grid,
@@ -25,13 +25,14 @@ from .._inputs.options import (
     read_running,
     read_start,
 )
-from .._kernels.control import ROWS_READ
-from .._kernels.solver.models import INTERCEPT
-from .._kernels.vectors import Array
-from .._results.single import CVResult, PathResult
-from .._runtime.job import Job
+from fastenet._kernels.machine.control import ROWS_READ
+from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.solver.models import INTERCEPT
+from fastenet._results.single import CVResult, PathResult
+from fastenet._runtime.job import Job
+lazy from fastenet._engine.partitions import moments_by_part, predict_by_each
+
 from .report import check_convergence, shaped, target_axis, warn, wrap
-lazy from .._engine.partitions import moments_by_part, predict_by_each
 
 
 def fit_cv(

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from .._engine.descent import descend
-from .._inputs.data import Data
-from .._inputs.numbers import read_count, read_positive, read_real
-from .._inputs.options import read_running
-from .._kernels.descent.update import Rule
-from .._kernels.vectors import Array
+from fastenet._engine.descent import descend
+from fastenet._inputs.data import Data
+from fastenet._inputs.numbers import read_count, read_positive, read_real
+from fastenet._inputs.options import read_running
+from fastenet._kernels.descent.update import Rule
+from fastenet._kernels.machine.vectors import Array
 
 
 def elastic_net_gradient_descent(

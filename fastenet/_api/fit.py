@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.direct import DirectSolver, variances_of
-from .._engine.models import Models
-from .._engine.moments import Moments
-from .._engine.routes import MOMENTS, choose_route, gram_solve_seconds
-from .._engine.sample import Sample, check_skipped_rows
-from .._engine.single import solve_single
-from .._engine.solvers import Solver, prepare, solve_in_any_order
-from .._inputs.data import IN_ORDER, Data, as_dense
-from .._inputs.numbers import library_of, read_real
-from .._inputs.options import (
+from fastenet._engine.base.models import Models
+from fastenet._engine.base.routes import MOMENTS, choose_route, gram_solve_seconds
+from fastenet._engine.base.sample import Sample, check_skipped_rows
+from fastenet._engine.direct.solver import DirectSolver, variances_of
+from fastenet._engine.moments import Moments
+from fastenet._engine.single import solve_single
+from fastenet._engine.solvers import Solver, prepare, solve_in_any_order
+from fastenet._inputs.data import IN_ORDER, Data, as_dense
+from fastenet._inputs.numbers import library_of, read_real
+from fastenet._inputs.options import (
     ABSENT,
     DEFAULT_MAX_ITER,
     DEFAULT_TOL,
@@ -23,17 +23,18 @@ from .._inputs.options import (
     read_running,
     read_start,
 )
-from .._kernels.compiler import without_dispatch
-from .._kernels.control import MODELS_FITTED
-from .._kernels.moments import complete
-from .._kernels.solver.designs import Gram
-from .._kernels.solver.models import ALPHA, EXTRAS
-from .._kernels.solver.path import solve_targets
-from .._kernels.solver.penalty import POLISH, Options
-from .._kernels.summarize import summarize
-from .._kernels.vectors import Array
-from .._results.single import FitResult, PathResult
-from .._runtime.job import UNWATCHED, Job
+from fastenet._kernels.compiler import without_dispatch
+from fastenet._kernels.data.moments import complete
+from fastenet._kernels.data.summarize import summarize
+from fastenet._kernels.machine.control import MODELS_FITTED
+from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.solver.designs import Gram
+from fastenet._kernels.solver.models import ALPHA, EXTRAS
+from fastenet._kernels.solver.path import solve_targets
+from fastenet._kernels.solver.penalty import POLISH, Options
+from fastenet._results.single import FitResult, PathResult
+from fastenet._runtime.job import UNWATCHED, Job
+
 from .report import check_convergence, shaped, target_axis, wrap
 
 _TINY = 2e7  # rows x columns^2 that one thread does before a second could help

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.models import Models
-from .._errors import ConvergenceWarning
-from .._inputs.data import OVERFLOW
-from .._kernels.solver.models import EXTRAS, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
-from .._kernels.solver.penalty import Options
-from .._kernels.solver.solve import BAD_INPUT, CONVERGED, ITERATION_LIMIT
-from .._kernels.vectors import Array
-from .._results.base import Result, compacted
+from fastenet._engine.base.models import Models
+from fastenet._errors import ConvergenceWarning
+from fastenet._inputs.data import OVERFLOW
+from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.solver.models import EXTRAS, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
+from fastenet._kernels.solver.penalty import Options
+from fastenet._kernels.solver.solve import BAD_INPUT, CONVERGED, ITERATION_LIMIT
+from fastenet._results.base import Result, compacted
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.many import Task, route_of, solve_sets
-from .._engine.routes import choose_route
-from .._engine.sample import Sample, values_are_good
-from .._engine.solvers import grid_tops, prepare
-from .._inputs.data import IN_ORDER, Data
-from .._inputs.numbers import read_choice, read_count, read_real
-from .._inputs.options import (
+from fastenet._engine.base.routes import choose_route
+from fastenet._engine.base.sample import Sample, values_are_good
+from fastenet._engine.many.row_sets import Task, route_of, solve_sets
+from fastenet._engine.solvers import grid_tops, prepare
+from fastenet._inputs.data import IN_ORDER, Data
+from fastenet._inputs.numbers import read_choice, read_count, read_real
+from fastenet._inputs.options import (
     DEFAULT_MAX_ITER,
     DEFAULT_TOL,
     read_alpha,
@@ -19,11 +19,12 @@ from .._inputs.options import (
     read_running,
     read_starts,
 )
-from .._kernels.control import MODELS_FITTED
-from .._kernels.row_sets import RowSets
-from .._results.many import ResampleResult
-from .._runtime.job import Job
-from .._runtime.limits import require_memory
+from fastenet._kernels.machine.control import MODELS_FITTED
+from fastenet._kernels.many.row_sets import RowSets
+from fastenet._results.many import ResampleResult
+from fastenet._runtime.job import Job
+from fastenet._runtime.limits import require_memory
+
 from .report import check_convergence, shaped, target_axis, wrap
 
 

@@ -5,28 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.direct import variances_of
-from .._engine.many import Task
-from .._engine.prediction import predict_chosen
-from .._engine.rolling import seconds_for, solve_rolling
-from .._engine.routes import READ_RATE
-from .._engine.sample import Sample, is_finite
-from .._engine.survey import Survey
-from .._inputs.data import UNWEIGHTED, Data
-from .._inputs.numbers import read_count, read_positive, read_real
-from .._inputs.options import (
-    DEFAULT_MAX_ITER,
-    DEFAULT_TOL,
-    read_alpha,
-    read_options,
-    read_running,
-    read_starts,
-)
-from .._kernels.control import MODELS_FITTED
-from .._kernels.solver.models import INTERCEPT
-from .._kernels.vectors import Array
-from .._results.many import RollingResult
-from .._runtime.job import Job
+from fastenet._engine.base.prediction import predict_chosen
+from fastenet._engine.base.routes import READ_RATE
+from fastenet._engine.base.sample import Sample, is_finite
+from fastenet._engine.base.survey import Survey
+from fastenet._engine.direct.solver import variances_of
+from fastenet._engine.many.rolling import seconds_for, solve_rolling
+from fastenet._engine.many.row_sets import Task
+from fastenet._inputs.data import UNWEIGHTED, Data
+from fastenet._inputs.numbers import read_count, read_positive, read_real
+from fastenet._inputs.options import DEFAULT_MAX_ITER, DEFAULT_TOL, read_alpha, read_options, read_running, read_starts
+from fastenet._kernels.machine.control import MODELS_FITTED
+from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.solver.models import INTERCEPT
+from fastenet._results.many import RollingResult
+from fastenet._runtime.job import Job
+
 from .report import check_convergence, shaped, target_axis, wrap
 
 

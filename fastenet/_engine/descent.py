@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 lazy from scipy.sparse.linalg import LinearOperator, eigsh
 
-from .._errors import DivergenceError
-from .._inputs.data import IN_ORDER, UNWEIGHTED, Data, as_dense, as_sparse, by_rows, frozen
-from .._kernels.control import STEPS_TAKEN
-from .._kernels.descent.data_route import ERROR, TARGET, DenseLines, SparseLines
-from .._kernels.descent.loop import STATUS, WHOLE_MATRIX_FEATURES, descend_large, descend_small, new_run
-from .._kernels.descent.moments_route import HalfMatrix, quadratic_form
-from .._kernels.descent.update import FINISHED, WEIGHTS, Rule
-from .._kernels.summarize import summarize
-from .._kernels.vectors import Array, padded_size
-from .._runtime.job import UNWATCHED, WORTH_A_THREAD, Job
-from .routes import SMALL_WORKSPACE, SPARSE_RATE, SWEEP_RATE, moments_bytes
-from .sample import Sample, aligned_array, moments_of, seconds_to_summarize, values_are_good
+from fastenet._errors import DivergenceError
+from fastenet._inputs.data import IN_ORDER, UNWEIGHTED, Data, as_dense, as_sparse, by_rows, frozen
+from fastenet._kernels.data.summarize import summarize
+from fastenet._kernels.descent.data_route import ERROR, TARGET, DenseLines, SparseLines
+from fastenet._kernels.descent.loop import STATUS, WHOLE_MATRIX_FEATURES, descend_large, descend_small, new_run
+from fastenet._kernels.descent.moments_route import HalfMatrix, quadratic_form
+from fastenet._kernels.descent.update import FINISHED, WEIGHTS, Rule
+from fastenet._kernels.machine.control import STEPS_TAKEN
+from fastenet._kernels.machine.vectors import Array, padded_size
+from fastenet._runtime.job import UNWATCHED, WORTH_A_THREAD, Job
+
+from .base.routes import SMALL_WORKSPACE, SPARSE_RATE, SWEEP_RATE, moments_bytes
+from .base.sample import Sample, aligned_array, moments_of, seconds_to_summarize, values_are_good
 
 _TINY = 5e6  # multiply-adds, of set-up and steps, that are too few to plan for
 _WORTH_SHARING = 4e-6  # seconds of one step for each thread

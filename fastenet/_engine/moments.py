@@ -5,25 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import TooLargeError
-from .._inputs.data import Data
-from .._inputs.numbers import Names, library_of
-from .._inputs.options import list_some, read_running
-from .._inputs.stored import stamped, unstamped
-from .._kernels.moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT
-from .._kernels.vectors import Array
-from .._runtime.job import Job, progress_bar, wants_progress
-from .._runtime.limits import require_memory
-from .routes import MAX_MOMENT_COLUMNS, moments_bytes
-from .sample import (
-    Sample,
-    blank_moments,
-    check_skipped_rows,
-    is_finite,
-    merged,
-    moments_of,
-    seconds_to_summarize,
-)
+from fastenet._errors import TooLargeError
+from fastenet._inputs.data import Data
+from fastenet._inputs.numbers import Names, library_of
+from fastenet._inputs.options import list_some, read_running
+from fastenet._inputs.stored import stamped, unstamped
+from fastenet._kernels.data.moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT
+from fastenet._kernels.machine.vectors import Array
+from fastenet._runtime.job import Job, progress_bar, wants_progress
+from fastenet._runtime.limits import require_memory
+
+from .base.routes import MAX_MOMENT_COLUMNS, moments_bytes
+from .base.sample import Sample, blank_moments, check_skipped_rows, is_finite, merged, moments_of, seconds_to_summarize
 lazy from .partitions import moments_by_part
 
 

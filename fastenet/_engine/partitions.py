@@ -7,16 +7,17 @@ import dask
 import dask.array as da
 import numpy as np
 
-from .._inputs.data import Data, read_matrix
-from .._inputs.folds import Folds, Parts, read_folds
-from .._inputs.numbers import library_of
-from .._kernels.solver.models import INTERCEPT
-from .._kernels.vectors import Array
-from .._runtime.job import Job
-from .models import Models
+from fastenet._inputs.data import Data, read_matrix
+from fastenet._inputs.folds import Folds, Parts, read_folds
+from fastenet._inputs.numbers import library_of
+from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.solver.models import INTERCEPT
+from fastenet._runtime.job import Job
+
+from .base.models import Models
+from .base.prediction import predict_all
+from .base.sample import Sample, check_skipped_rows, merged
 from .moments import Moments, require_few_columns, stack_of
-from .prediction import predict_all
-from .sample import Sample, check_skipped_rows, merged
 
 _FAN_IN = 8
 _MOST_PARTS = 256

@@ -4,19 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.data import Data
-from .._inputs.options import for_target
-from .._kernels.blocks import BLOCK_ROWS
-from .._kernels.solver.penalty import Options
-from .._kernels.vectors import Array
-from .._runtime.job import Job
-from .iterated import can_iterate, iterate
-from .models import Models
-from .passes import Passes
-from .refinement import refine
-from .rounded import Rounded
-from .rounding_plan import FEW_SIGNALS, WEAK_HOLD, Glance, expected_set, glance_at, may_keep_all_codes, plan_rounding
-from .routes import (
+from fastenet._inputs.data import Data
+from fastenet._inputs.options import for_target
+from fastenet._kernels.data.blocks import BLOCK_ROWS
+from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.solver.penalty import Options
+from fastenet._runtime.job import Job
+
+from .base.models import Models
+from .base.routes import (
     ITERATED,
     MOMENTS,
     STRIP,
@@ -27,7 +23,12 @@ from .routes import (
     iterations_instead,
     rounded_seconds,
 )
-from .strip import solve_on_strip
+from .direct.strip import solve_on_strip
+from .iterated.passes import Passes
+from .iterated.proximal import can_iterate, iterate
+from .rounded.plan import FEW_SIGNALS, WEAK_HOLD, Glance, expected_set, glance_at, may_keep_all_codes, plan_rounding
+from .rounded.products import Rounded
+from .rounded.refinement import refine
 
 _MOST_UNPENALISED = 100
 _SMALL = 2e5  # values of X, for which Python takes most of an iteration

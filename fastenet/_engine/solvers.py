@@ -4,22 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.options import for_target
-from .._kernels.control import MODELS_FITTED
-from .._kernels.solver.models import ALPHA
-from .._kernels.solver.penalty import Options, ridge_top
-from .._kernels.vectors import Array
-from .._runtime.job import Job
-from .direct import DirectSolver
-from .iterated import iterate
-from .lanczos import ridge_path
-from .models import Models
-from .passes import Passes
-from .routes import COLUMNS, ITERATED, MOMENTS, iterations_for, usual_route
-from .sample import Sample, is_finite, moments_of
-from .tall_ridge import suits_tall_ridge
-from .wide_ridge import is_wide
-from .working_set import WorkingSetSolver
+from fastenet._inputs.options import for_target
+from fastenet._kernels.machine.control import MODELS_FITTED
+from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.solver.models import ALPHA
+from fastenet._kernels.solver.penalty import Options, ridge_top
+from fastenet._runtime.job import Job
+
+from .base.models import Models
+from .base.routes import COLUMNS, ITERATED, MOMENTS, iterations_for, usual_route
+from .base.sample import Sample, is_finite, moments_of
+from .direct.solver import DirectSolver
+from .iterated.lanczos import ridge_path
+from .iterated.passes import Passes
+from .iterated.proximal import iterate
+from .ridge.tall import suits_tall_ridge
+from .ridge.wide import is_wide
+from .working_set.solver import WorkingSetSolver
 
 _USUAL_ALPHAS = 100
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.sparse import vstack
 
-from .._kernels.vectors import Array
+from fastenet._kernels.machine.vectors import Array
+
 from .data import Data
 from .numbers import read_numbers
 

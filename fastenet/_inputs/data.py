@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from .._kernels.storage import Dense, Sparse
-from .._kernels.vectors import Array
-from .._runtime.job import Job
-from .._runtime.limits import require_memory
+from fastenet._kernels.data.storage import Dense, Sparse
+from fastenet._kernels.machine.vectors import Array
+from fastenet._runtime.job import Job
+from fastenet._runtime.limits import require_memory
+
 from .numbers import FLOAT32, FLOAT64, Names, library_of, read_floats, read_numbers
 from .sparse import read_sparse
 from .transposing import to_columns, to_rows

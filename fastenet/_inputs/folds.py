@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.labels import cut_parts
-from .._kernels.vectors import Array
+from fastenet._kernels.data.labels import cut_parts
+from fastenet._kernels.machine.vectors import Array
+
 from .numbers import read_count
 
 Pair = tuple[Array | None, Array]  # train, or None for all the rows but those of test

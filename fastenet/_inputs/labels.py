@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.vectors import Array
+from fastenet._kernels.machine.vectors import Array
+
 from .data import read_matrix
 from .numbers import Names, library_of
 from .options import list_some

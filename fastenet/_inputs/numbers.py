@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 lazy import polars as pl
 
-from .._errors import NotNumericError
-from .._kernels.vectors import Array
-from .._runtime.job import Job
+from fastenet._errors import NotNumericError
+from fastenet._kernels.machine.vectors import Array
+from fastenet._runtime.job import Job
 
 FLOAT64, FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
 Names = list[Any] | None

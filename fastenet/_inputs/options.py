@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.solver.penalty import Options
-from .._kernels.vectors import Array
-from .._runtime.limits import require_memory
+from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.solver.penalty import Options
+from fastenet._runtime.limits import require_memory
+
 from .numbers import Names, library_of, read_count, read_flag, read_floats, read_positive, read_real
 
 DEFAULT_TOL = 1e-6

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 lazy from scipy import sparse
 
-from .._kernels.compressed import inspect_indices
-from .._kernels.vectors import Array
+from fastenet._kernels.data.compressed import inspect_indices
+from fastenet._kernels.machine.vectors import Array
+
 from .numbers import read_numbers
 
 

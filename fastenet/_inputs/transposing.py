@@ -5,9 +5,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from .._kernels.compressed import count_indices, move_entries
-from .._kernels.storage import Sparse
-from .._runtime.job import Job
+from fastenet._kernels.data.compressed import count_indices, move_entries
+from fastenet._kernels.data.storage import Sparse
+from fastenet._runtime.job import Job
 
 _SECONDS_PER_ENTRY = 3e-9
 

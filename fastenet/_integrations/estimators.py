@@ -10,13 +10,13 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from .._api.cv import fit_cv
-from .._api.fit import fit, fit_path
-from .._engine.prediction import predict_all
-from .._inputs.data import read_matrix
-from .._inputs.numbers import library_of, read_choice, read_real
-from .._inputs.options import DEFAULT_MAX_ITER, DEFAULT_TOL
-from .._kernels.vectors import Array
+from fastenet._api.cv import fit_cv
+from fastenet._api.fit import fit, fit_path
+from fastenet._engine.base.prediction import predict_all
+from fastenet._inputs.data import read_matrix
+from fastenet._inputs.numbers import library_of, read_choice, read_real
+from fastenet._inputs.options import DEFAULT_MAX_ITER, DEFAULT_TOL
+from fastenet._kernels.machine.vectors import Array
 
 _OPTIONS = ("fit_intercept", "standardize", "penalty_factor", "bounds", "positive", "max_iter", "n_jobs", "progress")
 

@@ -8,15 +8,16 @@ from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, overload
 
-from .._api.descent import elastic_net_gradient_descent
-from .._api.fit import fit, fit_path
-from .._inputs.options import DEFAULT_MAX_ITER, DEFAULT_TOL
-from .._kernels.compiler import allocator, chosen_by
-from .._kernels.descent.update import Rule
-from .._kernels.solver.models import ALPHA, EXTRAS, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
-from .._kernels.solver.penalty import POLISH, Options
-from .._kernels.solver.solve import CONVERGED
-from .._kernels.storage import Dense
+from fastenet._api.descent import elastic_net_gradient_descent
+from fastenet._api.fit import fit, fit_path
+from fastenet._inputs.options import DEFAULT_MAX_ITER, DEFAULT_TOL
+from fastenet._kernels.compiler import allocator, chosen_by
+from fastenet._kernels.data.storage import Dense
+from fastenet._kernels.descent.update import Rule
+from fastenet._kernels.solver.models import ALPHA, EXTRAS, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
+from fastenet._kernels.solver.penalty import POLISH, Options
+from fastenet._kernels.solver.solve import CONVERGED
+
 from .linking import by_address
 
 

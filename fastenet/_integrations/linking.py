@@ -14,12 +14,12 @@ from llvmlite import binding
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .._inputs.data import UNWEIGHTED, as_dense
-from .._inputs.options import ABSENT
-from .._kernels import embedded
-from .._kernels.cache import source_digest
-from .._kernels.descent.update import Rule
-from .._kernels.solver.penalty import Options
+from fastenet._inputs.data import UNWEIGHTED, as_dense
+from fastenet._inputs.options import ABSENT
+from fastenet._kernels import embedded
+from fastenet._kernels.cache import source_digest
+from fastenet._kernels.descent.update import Rule
+from fastenet._kernels.solver.penalty import Options
 
 _DENSE = as_dense(np.empty((1, 1)))
 EXAMPLE_ARGUMENTS = {

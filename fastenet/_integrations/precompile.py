@@ -3,13 +3,14 @@
 import numpy as np
 lazy from scipy import sparse
 
-from .._api.batch import fit_batch, fit_groups
-from .._api.cv import fit_cv
-from .._api.descent import elastic_net_gradient_descent
-from .._api.fit import fit, fit_path
-from .._api.resamples import fit_resamples
-from .._api.rolling import fit_rolling
-from .._engine.moments import Moments
+from fastenet._api.batch import fit_batch, fit_groups
+from fastenet._api.cv import fit_cv
+from fastenet._api.descent import elastic_net_gradient_descent
+from fastenet._api.fit import fit, fit_path
+from fastenet._api.resamples import fit_resamples
+from fastenet._api.rolling import fit_rolling
+from fastenet._engine.moments import Moments
+
 from .linking import EXAMPLE_ARGUMENTS, link
 
 

@@ -5,22 +5,22 @@ import sys
 import numpy as np
 
 from .compiler import allocator, entry, kernel
-from .control import CONTROL_SIZE
+from .data.moments import complete
+from .data.predict import squares_are_finite
+from .data.storage import Dense, element
+from .data.summarize import summarize
 from .descent.data_route import ERROR, TARGET, DenseLines
 from .descent.loop import STATUS as RUN_STATUS
 from .descent.loop import WHOLE_MATRIX_FEATURES, descend_large, descend_small, new_run
 from .descent.update import FINISHED, WEIGHTS, Rule
-from .moments import complete
-from .predict import squares_are_finite
-from .row_sets import load_design
+from .machine.control import CONTROL_SIZE
+from .machine.vectors import LINE, Array, padded, zeros
+from .many.row_sets import load_design
 from .solver.designs import Columns, Gram
 from .solver.models import ALPHA, EXTRAS, ITERATIONS, STATUS
 from .solver.path import solve_targets
 from .solver.penalty import Options
 from .solver.solve import BAD_INPUT
-from .storage import Dense, element
-from .summarize import summarize
-from .vectors import LINE, Array, padded, zeros
 
 _LARGEST = sys.float_info.max
 

@@ -7,14 +7,15 @@ import numpy as np
 lazy import pandas as pd
 lazy from scipy.sparse import csr_array
 
-from .._engine.prediction import predict_all
-from .._inputs.labels import read_new_rows
-from .._inputs.numbers import Names, library_of
-from .._inputs.stored import stamped, unstamped
-from .._kernels.vectors import Array
-from .._runtime.limits import require_memory
+from fastenet._engine.base.prediction import predict_all
+from fastenet._inputs.labels import read_new_rows
+from fastenet._inputs.numbers import Names, library_of
+from fastenet._inputs.stored import stamped, unstamped
+from fastenet._kernels.machine.vectors import Array
+from fastenet._runtime.limits import require_memory
+lazy from fastenet._engine.partitions import predict_lazily
+
 from . import display
-lazy from .._engine.partitions import predict_lazily
 
 _LARGE = 2**20  # coefficients
 

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.models import dense
-from .._engine.prediction import predict_chosen, refuse_if_bad
-from .._inputs.data import UNWEIGHTED, require_same_index
-from .._inputs.labels import read_groups, read_new_rows
-from .._inputs.numbers import read_numbers
-from .._inputs.options import list_some
-from .._kernels.row_sets import draw_weights
-from .._kernels.vectors import Array
+from fastenet._engine.base.models import dense
+from fastenet._engine.base.prediction import predict_chosen, refuse_if_bad
+from fastenet._inputs.data import UNWEIGHTED, require_same_index
+from fastenet._inputs.labels import read_groups, read_new_rows
+from fastenet._inputs.numbers import read_numbers
+from fastenet._inputs.options import list_some
+from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.many.row_sets import draw_weights
+
 from . import display, plots
 from .base import Result
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 lazy from matplotlib.collections import LineCollection
 
-from .._inputs.options import list_some
-from .._kernels.vectors import Array
+from fastenet._inputs.options import list_some
+from fastenet._kernels.machine.vectors import Array
+
 from .display import require
 
 _NAMED = 10  # as many as there are default colours

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.vectors import Array
+from fastenet._kernels.machine.vectors import Array
+
 from . import display, plots
 from .base import Result
 

@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 lazy from tqdm.auto import tqdm
 
-from .._kernels.cache import someone_is_watching
-from .._kernels.control import CONTROL_SIZE, MODELS_FITTED, ROWS_READ, STEPS_TAKEN, STOP
-from .._kernels.vectors import Array
+from fastenet._kernels.cache import someone_is_watching
+from fastenet._kernels.machine.control import CONTROL_SIZE, MODELS_FITTED, ROWS_READ, STEPS_TAKEN, STOP
+from fastenet._kernels.machine.vectors import Array
+
 from .limits import default_threads, usable_cores
 from .pool import Task, pool
 

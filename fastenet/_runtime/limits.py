@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 lazy import resource
 
-from .._errors import TooLargeError
+from fastenet._errors import TooLargeError
 
 _NEVER_TOO_LARGE = 2**26
 # joblib and Dask tell their worker processes their share of the cores through these. They are read once, as BLAS

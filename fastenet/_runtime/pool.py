@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.control import signal_and_spin
+from fastenet._kernels.machine.control import signal_and_spin
+
 from .limits import allowed_cpus, usable_cores
 
 _EXIT_WAIT = 10  # seconds

@@ -8,11 +8,12 @@ X is stored as *lines*, its rows or its columns. Each line is used twice while i
 
 from typing import Any, NamedTuple
 
-from ..access import load, load_up_to, store
-from ..compiler import inline
-from ..lines import line_pass, sparse_line_pass
-from ..simd import LANES, lane_sum, splat
-from ..vectors import Array, clear_row
+from fastenet._kernels.compiler import inline
+from fastenet._kernels.data.lines import line_pass, sparse_line_pass
+from fastenet._kernels.machine.access import load, load_up_to, store
+from fastenet._kernels.machine.simd import LANES, lane_sum, splat
+from fastenet._kernels.machine.vectors import Array, clear_row
+
 from .update import FIT_GRADIENT, WEIGHTS, Rule, subgradient
 
 TARGET, ERROR = 0, 1  # rows of `vectors`

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import allocator, by_type, entry
-from ..control import STEPS_TAKEN, shared_add, shared_item, shared_max, stopped
-from ..vectors import LINE, Array, add_row, padded, zeros
+from fastenet._kernels.compiler import allocator, by_type, entry
+from fastenet._kernels.machine.control import STEPS_TAKEN, shared_add, shared_item, shared_max, stopped
+from fastenet._kernels.machine.vectors import LINE, Array, add_row, padded, zeros
+
 from .data_route import DenseLines, SparseLines, collect_pass, dense_pass, sparse_pass
 from .moments_route import HalfMatrix, collect_half, half_pass, quadratic_form, whole_gradient
 from .update import FINISHED, IS_WEIGHT, RUNNING, STATE_ROWS, Rule, advance

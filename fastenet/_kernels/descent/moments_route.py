@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from ..access import item, load, store
-from ..compiler import entry, inline
-from ..moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
-from ..simd import LANES, lane_sum, smaller, splat
-from ..vectors import LINE, Array, copy_row, padded, zeros
+from fastenet._kernels.compiler import entry, inline
+from fastenet._kernels.data.moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
+from fastenet._kernels.machine.access import item, load, store
+from fastenet._kernels.machine.simd import LANES, lane_sum, smaller, splat
+from fastenet._kernels.machine.vectors import LINE, Array, copy_row, padded, zeros
+
 from .update import FIT_GRADIENT, WEIGHTS, Rule
 
 

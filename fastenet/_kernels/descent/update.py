@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..access import load, store
-from ..compiler import inline
-from ..simd import LANES, if_greater, lane_sum, magnitude, splat
-from ..vectors import Array
+from fastenet._kernels.compiler import inline
+from fastenet._kernels.machine.access import load, store
+from fastenet._kernels.machine.simd import LANES, if_greater, lane_sum, magnitude, splat
+from fastenet._kernels.machine.vectors import Array
 
 # Rows of the state. Each has p entries for the weights, and then one for the bias.
 (

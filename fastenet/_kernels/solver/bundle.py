@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..access import item, store
-from ..compiler import entry, inline, kernel
-from ..control import stopped
-from ..simd import LANES, larger, smaller
-from ..vectors import Array
+from fastenet._kernels.compiler import entry, inline, kernel
+from fastenet._kernels.machine.access import item, store
+from fastenet._kernels.machine.control import stopped
+from fastenet._kernels.machine.simd import LANES, larger, smaller
+from fastenet._kernels.machine.vectors import Array
+
 from .conditioning import is_resolved
 from .designs import residual_squares, start_from_target
 from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave

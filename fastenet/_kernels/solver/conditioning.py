@@ -6,10 +6,11 @@ X'X squares the condition number, so that such a direction looks the same as one
 
 from typing import Any
 
-from ..access import store
-from ..compiler import inline
-from ..simd import LANES, larger, root
-from ..vectors import clear_row
+from fastenet._kernels.compiler import inline
+from fastenet._kernels.machine.access import store
+from fastenet._kernels.machine.simd import LANES, larger, root
+from fastenet._kernels.machine.vectors import clear_row
+
 from .factor import back_substitute, update_factor
 from .penalty import firmness
 from .workspace import COEF, CORRELATION, DIAGONAL, FACE, NORM, PIVOT_INVERSE, SPARE, Work

@@ -6,11 +6,21 @@ are centred if there is an intercept, and multiplied by the root of each row's w
 
 from typing import Any, NamedTuple
 
-from ..access import item, load, prefetch, store
-from ..compiler import by_type, inline
-from ..moments import shape_of
-from ..simd import LANES, first_lanes, if_greater, lane_sum, larger, root, smaller, splat
-from ..vectors import LINE, Array, add_listed_rows, add_row, copy_row, dot, four_dots, list_nonzero
+from fastenet._kernels.compiler import by_type, inline
+from fastenet._kernels.data.moments import shape_of
+from fastenet._kernels.machine.access import item, load, prefetch, store
+from fastenet._kernels.machine.simd import LANES, first_lanes, if_greater, lane_sum, larger, root, smaller, splat
+from fastenet._kernels.machine.vectors import (
+    LINE,
+    Array,
+    add_listed_rows,
+    add_row,
+    copy_row,
+    dot,
+    four_dots,
+    list_nonzero,
+)
+
 from .workspace import CEILING, COEF, CORRELATED, CORRELATION, L1, MARKS, NORM, STATE, Work
 
 _SURELY_ROUNDING = 1e-11  # of |x| |y|: more than the error of any dot

@@ -6,12 +6,13 @@ whole registers can be used. A little damping on the diagonal makes dependent co
 
 from typing import Any
 
-from ..access import item, load, place_of, store
-from ..compiler import by_type, inline, kernel
-from ..control import stopped
-from ..simd import LANES, larger, root, smaller
-from ..tiles import WORD, add_products, low_bits
-from ..vectors import LINE, Array, add_four_rows, add_row, clear_row, dot, four_dots, four_items
+from fastenet._kernels.compiler import by_type, inline, kernel
+from fastenet._kernels.machine.access import item, load, place_of, store
+from fastenet._kernels.machine.control import stopped
+from fastenet._kernels.machine.simd import LANES, larger, root, smaller
+from fastenet._kernels.machine.tiles import WORD, add_products, low_bits
+from fastenet._kernels.machine.vectors import LINE, Array, add_four_rows, add_row, clear_row, dot, four_dots, four_items
+
 from .designs import Columns, Gram, SparseColumns, column_add, column_dot, four_products, sizes
 from .workspace import DIAGONAL, FACE, FACTORED, L2, MARKS, PIVOT_INVERSE, SPARE, STEP, Work
 

@@ -2,10 +2,22 @@
 
 from typing import Any
 
-from ..access import load, store
-from ..compiler import inline, kernel
-from ..simd import LANES, clip, if_greater, lane_max, lane_sum, larger, magnitude, root, smaller, splat
-from ..vectors import Array
+from fastenet._kernels.compiler import inline, kernel
+from fastenet._kernels.machine.access import load, store
+from fastenet._kernels.machine.simd import (
+    LANES,
+    clip,
+    if_greater,
+    lane_max,
+    lane_sum,
+    larger,
+    magnitude,
+    root,
+    smaller,
+    splat,
+)
+from fastenet._kernels.machine.vectors import Array
+
 from .penalty import HUGE, coordinate_update
 from .workspace import COEF, CORRELATION, L1, L2, LOWER, NORM, UPPER, VIOLATION, Work
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..access import item, load, store
-from ..compiler import allocator, by_type, inline, kernel
-from ..simd import LANES, any_lane, lane_sum, larger, smaller, splat
-from ..vectors import LINE, Array, aligned, four_items, zeros
+from fastenet._kernels.compiler import allocator, by_type, inline, kernel
+from fastenet._kernels.machine.access import item, load, store
+from fastenet._kernels.machine.simd import LANES, any_lane, lane_sum, larger, smaller, splat
+from fastenet._kernels.machine.vectors import LINE, Array, aligned, four_items, zeros
+
 from .designs import AHEAD, Gram, SparseColumns, expect_column, expect_entry
 from .penalty import HUGE, coordinate_update
 from .workspace import DIAGONAL, L1_PER_ALPHA, L2_PER_ALPHA, LOWER, UPPER, Work

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from ..access import item, store
-from ..compiler import inline, kernel
-from ..control import stopped
-from ..simd import LANES, clip, larger, smaller
-from ..vectors import LINE, Array, add_row, clear_row, copy_row, dot
+from fastenet._kernels.compiler import inline, kernel
+from fastenet._kernels.machine.access import item, store
+from fastenet._kernels.machine.control import stopped
+from fastenet._kernels.machine.simd import LANES, clip, larger, smaller
+from fastenet._kernels.machine.vectors import LINE, Array, add_row, clear_row, copy_row, dot
+
 from .designs import column_add, column_dot, combine, sizes, soon
 from .factor import append_cost, solve_factored, update_factor
 from .workspace import (

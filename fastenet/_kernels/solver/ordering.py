@@ -6,10 +6,11 @@ length of the document, and a random order does not.
 
 from typing import Any
 
-from ..access import item
-from ..compiler import inline
-from ..draws import draw_uniform
-from ..vectors import Array, clear_row
+from fastenet._kernels.compiler import inline
+from fastenet._kernels.machine.access import item
+from fastenet._kernels.machine.draws import draw_uniform
+from fastenet._kernels.machine.vectors import Array, clear_row
+
 from .designs import column_dot, combine
 from .workspace import ACTIVE, LOWER, NORM, SPARE, STEP, UPPER, Work
 

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..access import item
-from ..compiler import allocator, entry, inline, kernel
-from ..control import MODELS_FITTED, stopped
-from ..moments import HEADER, MEAN, WEIGHT, shape_of
-from ..simd import larger, root, smaller
-from ..vectors import Array, list_nonzero, padded
+from fastenet._kernels.compiler import allocator, entry, inline, kernel
+from fastenet._kernels.data.moments import HEADER, MEAN, WEIGHT, shape_of
+from fastenet._kernels.machine.access import item
+from fastenet._kernels.machine.control import MODELS_FITTED, stopped
+from fastenet._kernels.machine.simd import larger, root, smaller
+from fastenet._kernels.machine.vectors import Array, list_nonzero, padded
+
 from .designs import AHEAD, column_dot, sizes
 from .models import ALPHA, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .penalty import HUGE, Options, ridge_top, set_alpha, set_problem

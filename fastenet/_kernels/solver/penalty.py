@@ -4,11 +4,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..access import load, store
-from ..compiler import entry, inline, kernel
-from ..moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
-from ..simd import LANES, clip, first_lanes, if_greater, lane_max, lane_sum, larger, magnitude, root, smaller, splat
-from ..vectors import Array
+from fastenet._kernels.compiler import entry, inline, kernel
+from fastenet._kernels.data.moments import HEADER, MEAN, SQUARES, WEIGHT, shape_of
+from fastenet._kernels.machine.access import load, store
+from fastenet._kernels.machine.simd import (
+    LANES,
+    clip,
+    first_lanes,
+    if_greater,
+    lane_max,
+    lane_sum,
+    larger,
+    magnitude,
+    root,
+    smaller,
+    splat,
+)
+from fastenet._kernels.machine.vectors import Array
+
 from .workspace import (
     ACTIVE,
     CEILING,

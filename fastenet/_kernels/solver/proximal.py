@@ -8,10 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from ..access import load, load_up_to, store
-from ..compiler import entry, inline, kernel
-from ..simd import LANES, clip, if_greater, lane_max, lane_sum, larger, magnitude, root, smaller, splat
-from ..vectors import Array, copy_row
+from fastenet._kernels.compiler import entry, inline, kernel
+from fastenet._kernels.machine.access import load, load_up_to, store
+from fastenet._kernels.machine.simd import (
+    LANES,
+    clip,
+    if_greater,
+    lane_max,
+    lane_sum,
+    larger,
+    magnitude,
+    root,
+    smaller,
+    splat,
+)
+from fastenet._kernels.machine.vectors import Array, copy_row
+
 from .gap import duality_gap
 from .penalty import Options, coordinate_update, set_alpha, set_problem
 from .workspace import (

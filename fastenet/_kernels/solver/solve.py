@@ -4,11 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from ..access import item, load, store
-from ..compiler import inline, kernel
-from ..control import stopped
-from ..simd import LANES, clip, if_greater, lane_max, lane_sum, larger, magnitude, smaller, splat
-from ..vectors import Array, list_nonzero, padded
+from fastenet._kernels.compiler import inline, kernel
+from fastenet._kernels.machine.access import item, load, store
+from fastenet._kernels.machine.control import stopped
+from fastenet._kernels.machine.simd import (
+    LANES,
+    clip,
+    if_greater,
+    lane_max,
+    lane_sum,
+    larger,
+    magnitude,
+    smaller,
+    splat,
+)
+from fastenet._kernels.machine.vectors import Array, list_nonzero, padded
+
 from .conditioning import is_resolved
 from .designs import combine, correlate, objective_error, residual_squares, sizes, start_from_target
 from .gap import LOST_TO_UPDATES, duality_gap, share_to_leave

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..access import item, load, load_up_to, store
-from ..compiler import inline, kernel
-from ..moments import HEADER, WEIGHT
-from ..simd import LANES, clip, if_greater, larger, smaller
-from ..vectors import Array, copy_row, list_nonzero
+from fastenet._kernels.compiler import inline, kernel
+from fastenet._kernels.data.moments import HEADER, WEIGHT
+from fastenet._kernels.machine.access import item, load, load_up_to, store
+from fastenet._kernels.machine.simd import LANES, clip, if_greater, larger, smaller
+from fastenet._kernels.machine.vectors import Array, copy_row, list_nonzero
+
 from .designs import column_dot, combine, residual_squares, sizes, soon
 from .models import ALPHA, OBJECTIVE
 from .solve import refresh_state

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..access import item
-from ..compiler import by_type, inline, kernel
-from ..control import stopped
-from ..simd import larger, root, smaller
-from ..vectors import Array, add_four_rows, four_items
+from fastenet._kernels.compiler import by_type, inline, kernel
+from fastenet._kernels.machine.access import item
+from fastenet._kernels.machine.control import stopped
+from fastenet._kernels.machine.simd import larger, root, smaller
+from fastenet._kernels.machine.vectors import Array, add_four_rows, four_items
+
 from .designs import AHEAD, Columns, Gram, SparseColumns, column_add, column_dot, sizes
 from .penalty import coordinate_update
 from .workspace import ACTIVE, COEF, DIAGONAL, INVERSE, L1, L2, LOWER, STATE, UPPER, Work

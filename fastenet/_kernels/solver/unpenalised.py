@@ -6,8 +6,9 @@ of them to full precision.
 
 from typing import Any
 
-from ..compiler import inline, kernel
-from ..simd import root, smaller
+from fastenet._kernels.compiler import inline, kernel
+from fastenet._kernels.machine.simd import root, smaller
+
 from .gap import LOST_TO_UPDATES
 from .newton import newton
 from .sweeps import sweep_while_quick

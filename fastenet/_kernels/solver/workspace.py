@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler import allocator
-from ..simd import smaller
-from ..vectors import LINE, Array, aligned, odd_lines, padded, zeros
+from fastenet._kernels.compiler import allocator
+from fastenet._kernels.machine.simd import smaller
+from fastenet._kernels.machine.vectors import LINE, Array, aligned, odd_lines, padded, zeros
 
 # Rows of Work.table with an entry per feature.
 (

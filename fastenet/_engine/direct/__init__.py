@@ -1,0 +1,1 @@
+"""The `moments`, `columns` and `strip` routes, and the QR retry."""

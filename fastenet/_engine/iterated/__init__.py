@@ -1,0 +1,1 @@
+"""The `iterated` route: solving by products with X'X."""

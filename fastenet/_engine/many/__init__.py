@@ -1,0 +1,1 @@
+"""Many models from one X: folds, batches, groups, resamples and windows."""

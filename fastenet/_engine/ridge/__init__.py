@@ -1,0 +1,1 @@
+"""Ridge by a factor or an eigendecomposition, which targets, alphas and folds share."""

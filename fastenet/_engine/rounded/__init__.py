@@ -1,0 +1,1 @@
+"""The `rounded` route: one fit on 16-bit codes, proved on X itself."""

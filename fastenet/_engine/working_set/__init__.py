@@ -1,0 +1,1 @@
+"""The `working set` route: solving on the few columns that matter."""

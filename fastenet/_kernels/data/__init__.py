@@ -1,0 +1,1 @@
+"""Reading the user's matrices: into blocks, moments and predictions."""

@@ -1,0 +1,1 @@
+"""Registers, loads, tiles and shared counters. Nothing here knows of regression."""

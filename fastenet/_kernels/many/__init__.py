@@ -1,0 +1,1 @@
+"""Compiled loops over many small problems, and their errors."""
