@@ -44,3 +44,12 @@ def output_of(process):
 
 def run_python(code, cwd=None, **environment):
     return output_of(start_python(code, cwd, **environment))
+
+
+def with_covariates(X, Y, difference=0.0):
+    """Puts powers of an age and a full set of indicators first. Two more columns differ by a little of target 0."""
+    rng, X = np.random.default_rng(1), X.copy()
+    X[:, :3], X[:, 3:6] = rng.uniform(20, 80, (len(X), 1)) ** [1, 2, 3], np.eye(3)[np.arange(len(X)) % 3]
+    Y = Y + X[:, :1] / 20 + X[:, 4:5]
+    X[:, 7] = X[:, 6] + difference * Y[:, 0]
+    return X, Y, 1.0 * (np.arange(X.shape[1]) > 7)

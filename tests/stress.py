@@ -41,10 +41,12 @@ def _rounding(seconds, keeps):
 
 _KEEP_CODES = {**_rounding(0.0, True), "single.WEAK_HOLD": 0, "rounded.plan.WEAK_HOLD": 0}
 _PATIENT = {"iterated.proximal.iterations_instead": lambda *_, **__: 999}
+_FORMULA = "many.ridge_folds.repays_held_out_formula"
 # Each way's route, and the limits of the engine to lift for it.
 ROUTES = {
     "chosen": (None, {}),
     "moments": ("moments", {"ridge.tall._LEAST_WORK": 0, "ridge.tall._COLUMNS_PER_MODEL": 999}),
+    "held out": (None, {_FORMULA: lambda *_: True}),
     "columns": ("columns", {}),
     "working set": ("working set", {}),
     "streamed": (
@@ -115,8 +117,9 @@ def forced(way):
         if route:
             stack.enter_context(mock.patch("fastenet._api.fit._TINY", 0))
             always = {"base.routes.route_costs": costs, "base.gates._FEWEST_CANDIDATES": 3}
-            for name, value in {**always, **_rounding(np.inf, False), **lifted}.items():
-                stack.enter_context(mock.patch(f"fastenet._engine.{name}", value))
+            lifted = {**always, **_rounding(np.inf, False), _FORMULA: lambda *_: False, **lifted}
+        for name, value in lifted.items():
+            stack.enter_context(mock.patch(f"fastenet._engine.{name}", value))
         yield
 
 
@@ -201,7 +204,9 @@ def run_case(seed):
     Y += scale * (rng.choice([0, 0.01, 1, 1]) * rng.normal(size=(n, 2)) + rng.choice([0, 3, 1e4]))
     y, given = Y[:, 0], FORMS[form](X)
     options, l1_ratio = random_options(rng, n, p, unit), rng.choice([0, 0.1, 0.5, 0.99, 1, 1])
-    route = ["iterated", "moments", route, route][seed % 4] if l1_ratio == 0 else route  # ridge has solvers there
+    route = (
+        ["iterated", "moments", "held out", route, route][seed % 5] if l1_ratio == 0 else route
+    )  # ridge has solvers there
     weights = options.get("sample_weight", np.ones(n))
     top = fastenet.fit_path(X, y, 1, l1_ratio, **options).alphas[0]
     alpha = top * rng.choice([0, 1e-6, 1e-3, 0.03, 0.3, 1])
@@ -210,6 +215,7 @@ def run_case(seed):
         assert_optimal(result, X, y, own_alpha, l1_ratio, index, **{**options, "sample_weight": row_weights})
 
     entry = rng.choice(["fit", "warm", "targets", "path", "cv", "targets cv", "groups", "rolling", "resamples"])
+    entry = rng.choice(["cv", "targets cv"]) if route == "held out" else entry
     if route.startswith(("strip", "rounded", "crowded")):  # these are for one alpha
         entry = entry if entry not in ("path", "cv", "targets cv") else "fit"
     with forced(route):

@@ -10,7 +10,7 @@ from scipy import sparse
 from fastenet import ConvergenceWarning, Moments, fit, fit_cv, fit_path
 from fastenet._engine.iterated.proximal import _Iteration
 
-from .data import regression
+from .data import regression, with_covariates
 from .judge import Judge, assert_optimal
 from .stress import forced
 from .test_smooth import closed_form
@@ -142,6 +142,33 @@ def test_a_ridge_path_is_within_its_gaps_of_the_closed_form(plain, form, shape, 
         judge = Judge(X, Y[:, t], alphas[a], 0.0, **options)
         assert 1 - judge.objective(closed_form(judge)) / judge.objective(path.coef[t, a]) <= path.gap[t, a] <= tol
         assert_optimal(path, X, Y[:, t], alphas[a], 0.0, (t, a), tol, **options)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.05, 1.0])
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("plain", [False, True])
+def test_covariates_are_projected_out(plain, form, l1_ratio, outcomes):
+    X, Y, options = problem((300, 90), "C", plain, 2)
+    X, Y, factors = with_covariates(X, Y)
+    X, y = FORMS[form](X.astype(np.float32).astype(float)), Y[:, 1]
+    options["penalty_factor"] = np.where(factors, options.get("penalty_factor", 1), 0)
+    options["bounds"] = (np.where(factors, -0.1, -np.inf), None) if l1_ratio else None
+    with forced("crowded set" if form == "csc" and l1_ratio else "iterated"):
+        result = fit(X, y, 0.01, l1_ratio, coef_init=np.full(90, 1e-3 * plain * (form != "csc")), **options)
+    with forced("iterated"), mock.patch("fastenet._engine.solvers.RidgePathSolver._usual_solver", None):
+        path = fit_path(X, y, [1, 0.01], 0.0, **{**options, "bounds": None})
+    assert outcomes() == [True]
+    assert path.route == "iterated"
+    assert_optimal(result, X, y, 0.01, l1_ratio, **options)
+    assert_optimal(path, X, y, 0.01, 0.0, 1, **{**options, "bounds": None})
+
+
+@pytest.mark.parametrize("difference", [1e-6, 1e-9])
+def test_nearly_dependent_covariates_are_not_projected_out(difference):
+    X, Y, factors = with_covariates(*regression(300, 90, targets=1), difference)
+    with forced("iterated"):
+        assert fit(X, Y, 0.01, 0.0, penalty_factor=factors).objective < 1e-3
+        assert fit_path(X, Y, [1, 0.01], 0.0, penalty_factor=factors).objective.max() < 1e-3
 
 
 def test_ridge_folds_agree_with_those_of_moments():

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from fastenet import Moments, fit, fit_cv, fit_path
 
-from .data import regression
+from .data import regression, with_covariates
 from .judge import Judge, assert_optimal
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -76,6 +76,18 @@ def test_ridge_targets_share_one_solve(plain, alpha):
         assert_optimal(result, X, Y[:, t], own, 0.0, t, **options)
 
 
+@pytest.mark.parametrize("alpha", [0.1, np.geomspace(1e-3, 10, 40)])
+@pytest.mark.parametrize("trouble", [0, 1e-6, 1e-9])
+def test_ridge_targets_with_covariates_share_it_unless_those_are_nearly_dependent(trouble, alpha):
+    X, Y = regression(300, 120, targets=40)
+    X, Y, factors = with_covariates(X, Y, trouble)
+    result = fit(X, Y, alpha, 0.0, penalty_factor=factors)
+    assert np.all(result.n_iter == 1) == (trouble == 0)
+    assert np.all(result.objective[0] < 1e-3) == (trouble != 0)
+    for t, own in list(enumerate(np.broadcast_to(alpha, 40)))[1::6]:
+        assert_optimal(result, X, Y[:, t], own, 0.0, t, penalty_factor=factors)
+
+
 @pytest.mark.parametrize("shape", [(900, 100), (200, 100), (60, 900)])
 def test_the_ridge_folds_of_many_targets_are_those_of_each(shape):
     X, Y = regression(*shape, targets=6)
@@ -97,7 +109,8 @@ def test_ridge_targets_that_one_solve_cannot_prove_are_solved_anyway():
 
 
 @pytest.mark.parametrize(("alpha", "unpenalised"), [(0.0, 0), (1e-3, 3), (np.geomspace(1e-3, 1, 12), 3)])
-def test_targets_that_inherit_a_factor(alpha, unpenalised):
+def test_targets_that_inherit_a_factor(alpha, unpenalised, monkeypatch):
+    monkeypatch.setattr("fastenet._engine.ridge.tall._LEAST_WORK", np.inf)
     X, Y = regression(200, 150, correlation=0.9, targets=12)
     factors = 1.0 * (np.arange(150) >= unpenalised)
     result = fit(X, Y, alpha, 0.0, penalty_factor=factors)

@@ -11,6 +11,7 @@ from fastenet._engine.direct.solver import variances_of
 from fastenet._engine.many.choice import Choice, choose
 from fastenet._engine.many.cross_validation import Scores, cross_validate, fit_folds, out_of_fold, polish
 from fastenet._engine.many.fold_sources import Family, MomentFolds, families
+from fastenet._engine.many.ridge_folds import RidgeFolds, ridge_folds_for
 from fastenet._engine.moments import Moments, stack_of
 from fastenet._errors import GridEdgeWarning
 from fastenet._inputs.data import Data
@@ -67,7 +68,7 @@ def fit_cv(
     rule, (ratios, has_ratio_axis) = read_choice(rule, "rule", ("min", "1se")), read_ratios(l1_ratio)
     running = read_running(n_jobs, progress)
     problem: Any
-    pieces = folds = None
+    pieces = folds = formula = None
     if isinstance(X, Moments) or (isinstance(X, list | tuple) and X and isinstance(X[0], Moments)):
         if isinstance(X, Moments) or len(X) < 2 or not all(isinstance(part, Moments) for part in X):
             raise ValueError("fit_cv needs a list of Moments, one for each fold, and at least two.")
@@ -86,6 +87,7 @@ def fit_cv(
         folds = read_folds(cv, groups, X, y, problem.rows)
         penalty = max(ratios), grid, options
         route, seconds = choose_route(problem, problem.rows, grid.shape[1] * len(ratios), folds.count, penalty)
+        formula = ridge_folds_for(problem, folds, grid, ratios, options, route)
 
     def fold_source(job: Job) -> Iterator[Family]:
         if pieces:
@@ -96,21 +98,23 @@ def fit_cv(
     job = Job(*running)
 
     def work() -> tuple[Scores, Choice, Array]:
+        nonlocal formula
         count = folds.count if folds else len(parts.test)
         job.stage(ROWS_READ, folds.rows if folds else 0)
-        scores = cross_validate(fold_source(job), count, problem.features, grid, relative, ratios, start, job)
+        if not (scores := formula.scores(grid, relative, job) if formula else None):
+            formula = None
+            scores = cross_validate(fold_source(job), count, problem.features, grid, relative, ratios, start, job)
         choice = choose(scores.alphas, scores.mse)
         chosen = np.ravel_multi_index((range(problem.targets), choice.ratio, choice.by_rule(rule)), scores.alphas.shape)
         return scores._replace(path=polish(scores, chosen, np.take(ratios, choice.ratio), job)), choice, chosen
 
     scores, choice, chosen = job.run(work, seconds)
     check_convergence(scores.path.extras, options, len(scores.fold_failures) > 0)
-    result = _wrap_choice(
-        scores, choice, chosen, problem, np.array(ratios if has_ratio_axis else ratios[0]), rule, route
-    )
+    tried = np.array(ratios if has_ratio_axis else ratios[0])
+    result = _wrap_choice(scores, choice, chosen, problem, tried, rule, formula.route if formula else route)
     if folds is not None:
         result._is_at_hand = None if pieces else _watch_for_changes(problem)
-        result._second_pass = _second_pass(result, X, problem, folds, fold_source, running, seconds)
+        result._second_pass = _second_pass(result, X, problem, folds, formula or fold_source, running, seconds)
     if np.any(result.at_grid_edge):
         which = f" for {np.sum(result.at_grid_edge)} of {problem.targets} targets" * problem.has_target_axis
         warn(
@@ -163,7 +167,7 @@ def _watch_for_changes(data: Data) -> Callable[[], bool]:
 
 
 def _second_pass(
-    result: CVResult, X: Any, problem: Any, folds: Folds, fold_source: Any, running: Any, seconds: float
+    result: CVResult, X: Any, problem: Any, folds: Folds, source: Any, running: Any, seconds: float
 ) -> Callable[[], Array]:
     # The function must not refer to the result, or X would outlive it until the next garbage collection.
     alphas, ratios = (np.broadcast_to(value, problem.targets) for value in (result.alpha, result.l1_ratio))
@@ -174,7 +178,9 @@ def _second_pass(
         if unchanged and not unchanged():
             raise ValueError("X or y has changed since fit_cv, so out-of-fold predictions cannot be made from it.")
         job = Job(*running)
-        models = job.run(lambda: fit_folds(fold_source(job), folds.count, alphas, ratios, job), seconds)
+        if isinstance(source, RidgeFolds):
+            return job.run(lambda: source.predictions(alphas, job), seconds).reshape(shape)
+        models = job.run(lambda: fit_folds(source(job), folds.count, alphas, ratios, job), seconds)
         if lazy_X is not None:
             every = predict_by_each(lazy_X, models)
             return out_of_fold(folds, lambda fold, rows: every[rows, fold], problem.targets).reshape(shape)

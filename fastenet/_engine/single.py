@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastenet._engine.base.routes import MOST_UNPENALISED, can_iterate
 from fastenet._inputs.data import Data
 from fastenet._inputs.options import for_target
 from fastenet._kernels.data.blocks import BLOCK_ROWS
@@ -25,12 +26,11 @@ from .base.routes import (
 )
 from .direct.strip import solve_on_strip
 from .iterated.passes import Passes
-from .iterated.proximal import can_iterate, iterate
+from .iterated.proximal import iterate
 from .rounded.plan import FEW_SIGNALS, WEAK_HOLD, Glance, expected_set, glance_at, may_keep_all_codes, plan_rounding
 from .rounded.products import Rounded
 from .rounded.refinement import refine
 
-_MOST_UNPENALISED = 100
 _SMALL = 2e5  # values of X, for which Python takes most of an iteration
 _STRONG_RIDGE = 0.5  # of a typical variance
 _APART = 6  # times the usual iterations, that a target must save to be rounded on its own
@@ -73,7 +73,7 @@ def _solve_dense(target: _Target) -> _Found:
         return iterations_instead(data, coded, selected, l1_ratio, targets) > times * USUAL_ITERATIONS
 
     may_iterate = can_iterate(alpha, options) and n * p > _SMALL and repays(p)
-    may_round = unpenalised <= _MOST_UNPENALISED and rounded_seconds(n, p, FEW_SIGNALS)[0] < usual
+    may_round = unpenalised <= MOST_UNPENALISED and rounded_seconds(n, p, FEW_SIGNALS)[0] < usual
     seconds, room, rounded, must_iterate = usual, None, None, False
     if may_round or may_iterate:
         seen = glance_at(data, *penalty)

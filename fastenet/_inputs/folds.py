@@ -42,6 +42,10 @@ class ContiguousFolds:
     def test(self, fold: int) -> Array:
         return np.arange(self.edges[fold], self.edges[fold + 1])
 
+    def left_out(self) -> tuple[Array, Array] | None:
+        """All test rows, and where each fold's begin and end. None unless each fold trains on all the others."""
+        return np.arange(self.rows), self.edges
+
     def parts(self, first: int, limit: int) -> Parts:
         """For as many folds from `first` on as need at most `limit` parts."""
         before = int(first > 0)
@@ -61,6 +65,12 @@ class ListedFolds:
 
     def test(self, fold: int) -> Array:
         return self.pairs[fold][1]
+
+    def left_out(self) -> tuple[Array, Array] | None:
+        trains, tests = zip(*self.pairs, strict=True)
+        if any(train is not None for train in trains):
+            return None
+        return np.concatenate(tests), np.cumsum([0, *map(len, tests)])
 
     def parts(self, first: int, limit: int) -> Parts:
         """As for contiguous folds. There may be no such fold."""
@@ -124,6 +134,8 @@ def read_folds(cv: Any, groups: Any, X: Any, y: Any, rows: int) -> Folds:
             raise ValueError(f"groups has {len(groups)} labels, but X has {rows} rows.")
     if isinstance(cv, numbers.Real):
         return ContiguousFolds(read_count(cv, "cv", 2), rows)
+    if type(cv).__module__.startswith("sklearn.") and type(cv).__name__ == "LeaveOneOut" and rows > 1:
+        return ContiguousFolds(rows, rows)  # its own lists of rows would take rows^2 steps
     if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
         raise TypeError(f"cv must be a number of folds, a splitter or (train, test) pairs, not {cv!r}.")
     splits = cv.split(X, y, groups) if hasattr(cv, "split") else cv

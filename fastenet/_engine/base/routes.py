@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastenet._kernels.data.sparse_products import CACHED_COLUMNS
+from fastenet._kernels.machine.vectors import Array
 from fastenet._runtime.job import WORTH_WATCHING
 from fastenet._runtime.limits import fits_in_memory
 
@@ -21,6 +22,7 @@ SMALL_WORKSPACE = 2**23  # bytes that are allowed whatever the size of X
 VERY_OBLONG = 20  # times as many rows as columns, or the reverse, from which the workspace must be a small part of X
 FEW_PARTS = 16  # sets of rows whose moments are always worth merging, if there is room
 WIDE_RIDGE = 1.25  # times as many columns as rows, from which ridge is solved as an n x n system
+MOST_UNPENALISED = 100  # features, on the routes that treat them apart
 USUAL_ITERATIONS = 25  # of the iterated route, on uncorrelated columns
 
 # Multiply-adds a second.
@@ -68,6 +70,15 @@ def rounded_seconds(rows: int, columns: int, set_size: float) -> tuple[float, bo
         kept = 2 * _ROUND + 1.5 * size / READ_RATE + 0.7 * rows * min(columns, 1.5 * rows, set_size) ** 2 / CODE_RATE
     keeps = kept < whole and fits_in_memory(16.0 * size)  # X, its codes, and plenty to spare
     return kept if keeps else whole, keeps
+
+
+def can_iterate(alpha: float, options: Any) -> bool:
+    """Unpenalised features have to be projected out, so they must be few and have no bounds."""
+    if options.factors.all():
+        return alpha > 0
+    is_free = (options.factors == 0).any(axis=0)
+    is_open = len(options.bounds) == 0 or bool(np.isinf(options.bounds[:, is_free]).all())
+    return alpha > 0 and is_open and int(is_free.sum()) <= MOST_UNPENALISED
 
 
 def iteration_seconds(data: Any, coded: bool) -> float:
@@ -154,6 +165,21 @@ def iterations_for(data: Any, route: str, seconds: float) -> float:
     return iterations_instead(data, False, data.features, 0.0, data.targets) + spectrum / each
 
 
+def repays_held_out_formula(data: Any, sizes: Array, alphas: int, route: str) -> bool:
+    """Whether ridge's errors on folds of these sizes cost less by the formula than by paths on `route`."""
+    n, p, targets, rank = data.rows, data.features, data.targets, min(data.rows, data.features)
+    spectrum = (_EIGH * rank**3 + 3 * n * p * rank) / PRODUCT_RATE
+    pairs = float(np.sum(sizes * (sizes + targets)))
+    systems = np.sum((sizes > 1) * (sizes * (rank + 16.0 * sizes) / READ_RATE + 2e-6))
+    formula = spectrum + alphas * (4 * pairs * rank / PRODUCT_RATE + systems)
+    path = spectrum + 4 * alphas * targets * rank * p / PRODUCT_RATE
+    if route == ITERATED:  # on columns that are somewhat correlated
+        path = 4 * USUAL_ITERATIONS * targets * iteration_seconds(data, False)
+    elif route == MOMENTS:
+        path = min(path, alphas * targets * gram_solve_seconds(n, p))
+    return formula < len(sizes) * (_ROUND + path) and fits_in_memory(64.0 * rank**2)
+
+
 def usual_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool = False) -> tuple[str, float]:
     """The route and its seconds. A `smooth` problem is ridge or least squares without bounds."""
     costs = costs_for(data, rows, alphas, folds)
@@ -173,7 +199,7 @@ def choose_route(
     smooth = is_ridge = False
     if penalty and len((options := penalty[2]).bounds) == 0:
         smooth = penalty[0] == 0 or not np.count_nonzero(penalty[1])
-        is_ridge = penalty[0] == 0 and alphas > 1 and penalty[1].all() and options.factors.all()
+        is_ridge = penalty[0] == 0 and alphas > 1 and can_iterate(penalty[1].min(), options)
     route, seconds = usual_route(data, rows, alphas, folds, smooth)
     paths = data.targets * (folds + 1)
     if is_ridge and rows == data.rows and iterations_for(data, route, seconds / paths) > 1.5 * USUAL_ITERATIONS:

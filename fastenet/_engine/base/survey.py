@@ -89,6 +89,26 @@ def describe_nearly_full(
     return is_full
 
 
+def dense_part(X: Any, rows: Any, columns: Any) -> Array:
+    """A float64 copy. One index is an array, and the other a slice."""
+    return np.asarray(X[rows, columns] if type(X) is np.ndarray else X[rows, columns].toarray(), float)
+
+
+def rows_of_gram(data: Data, features: Array, shifts: Array, job: Job) -> Array:
+    """Those of some features, for weighted columns whose `shifts` are their means or 0. A pass gives BATCH of them."""
+    X, weights = data.by_columns(job), Sample(data, data.weights).weight_of_each_row()
+    strip = aligned_array((len(features) + BATCH, padded_size(data.features)))
+    for first in range(0, len(features), BATCH):
+        some = features[first : first + BATCH]
+        columns = dense_part(data.X, slice(None), some).T - shifts[some, None]
+        if shifts.any():  # a mean's own rounding would meet the means of sparse columns
+            columns -= np.average(columns, 1, weights, keepdims=True)
+        R, view = _room_for_residuals(X, BATCH)
+        view[: len(some)] = columns * weights
+        _scan(X, shifts, _ALL_COLUMNS, R, strip[first : first + BATCH], job)
+    return strip[: len(features), : data.features]
+
+
 class Survey:
     @np.errstate(all="ignore")  # bad values are reported by the caller
     def __init__(self, sample: Sample, intercept: bool, job: Job) -> None:

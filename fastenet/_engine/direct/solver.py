@@ -6,6 +6,7 @@ from typing import Any
 from fastenet._engine.base.models import Models, blank_models
 from fastenet._engine.base.routes import gram_solve_seconds
 from fastenet._engine.base.sample import Sample, blank_columns
+from fastenet._engine.ridge.held_out import Spectrum
 from fastenet._engine.ridge.tall import TallRidge, suits_tall_ridge
 from fastenet._inputs.options import ABSENT
 from fastenet._kernels.data.moments import HEADER, SQUARES, WEIGHT, complete
@@ -51,6 +52,11 @@ class DirectSolver:
         rows = sample.weights, sample.order, 0, sample.size
         load_design(design, data.by_rows, data.dense_targets, *rows, options.intercept, job.control)
         return cls(design, data.features, options, lambda: sample)
+
+    def ridge_spectrum(self, job: Job) -> Spectrum | None:
+        assert self.sample
+        self._ridge = TallRidge(self.summary, self.options)
+        return self._ridge.spectrum(self.sample().data, job)
 
     def solve(
         self, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Array | None, job: Job

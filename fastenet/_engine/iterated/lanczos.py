@@ -16,6 +16,7 @@ from fastenet._kernels.solver.penalty import NEGLIGIBLE, ROUNDING, Options, pena
 from fastenet._runtime.limits import fits_in_memory
 
 from .passes import Passes, dot
+from .projected import solve_projected
 from .proximal import Patience
 
 _FEW_VECTORS = 200  # of the basis, which may take as much memory as two usual paths
@@ -58,6 +59,10 @@ class _Process:
 @np.errstate(all="ignore")  # the other routes report bad values
 def ridge_path(passes: Passes, alphas: Array, options: Options, allowed: float) -> Models | None:
     """None if it would take more than the products `allowed`, or rounding is too large. There must be no bounds."""
+    return solve_projected(passes, options, lambda own, held: _penalised_path(own, alphas, held, allowed))
+
+
+def _penalised_path(passes: Passes, alphas: Array, options: Options, allowed: float) -> Models | None:
     data, p, patience = passes.data, passes.data.features, Patience(options.aim)
     _, l2, lower, upper = penalty_terms(passes.summary, 0, 0.0, options)
     scales = np.where(lower < upper, l2**-0.5, 0.0)
@@ -65,7 +70,7 @@ def ridge_path(passes: Passes, alphas: Array, options: Options, allowed: float) 
     sizes, process = norms[:p] * scales, _Process(passes, scales, alphas)
     room = max(_FEW_VECTORS, 2 * len(alphas), max(data.values.nbytes / 4, SMALL_WORKSPACE) / 8 / p)
     most = min(options.max_iter, room)
-    if not (passes.is_sound and alphas.min() > NEGLIGIBLE * sizes.max() ** 2 and 0 < process.links[0] < np.inf):
+    if not (alphas.min() > NEGLIGIBLE * sizes.max() ** 2 and 0 < process.links[0] < np.inf):
         return None
     excess = np.inf
     while not excess <= 1:

@@ -17,6 +17,7 @@ from fastenet._kernels.solver.solve import HIGHEST_FLOOR
 from fastenet._kernels.solver.workspace import COEF, DIRECTION, INVERSE, L2_PER_ALPHA, LOWER, NORM, UPPER
 
 from .passes import Passes, dot
+from .projected import solve_projected
 
 _POLISH = 100  # times the usual aim, since here each iteration reads X
 _TRIAL = 0.2  # of the iterations allowed, after which their rate must be good enough
@@ -112,14 +113,11 @@ class _Iteration:
         return Models.from_rows(rows)
 
 
-def can_iterate(alpha: float, options: Options) -> bool:
-    """An unpenalised feature would need its correlation to be exactly 0."""
-    return alpha > 0 and bool(options.factors.all())
-
-
 @np.errstate(all="ignore")  # the other routes report bad values
 def iterate(
     passes: Passes, alpha: float, l1_ratio: float, options: Options, start: Array | None, targets: int = 1
 ) -> Models | None:
     """None if another way is better. It would solve for as many `targets` at once."""
-    return _Iteration(passes, alpha, l1_ratio, options, start, targets).run() if passes.is_sound else None
+    return solve_projected(
+        passes, options, lambda own, held: _Iteration(own, alpha, l1_ratio, held, start, targets).run()
+    )

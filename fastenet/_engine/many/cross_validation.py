@@ -1,6 +1,7 @@
 """Paths over folds, and the refits at the chosen penalty."""
 
 import copy
+import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, pairwise
@@ -14,7 +15,7 @@ from fastenet._engine.solvers import Solver, calls_blas, grid_tops, solve_in_any
 from fastenet._inputs.folds import Folds
 from fastenet._kernels.machine.control import MODELS_FITTED
 from fastenet._kernels.machine.vectors import Array
-from fastenet._kernels.solver.models import ITERATIONS, STATUS
+from fastenet._kernels.solver.models import GAP, ITERATIONS, STATUS
 from fastenet._kernels.solver.penalty import POLISH
 from fastenet._runtime.job import Job
 from fastenet._runtime.limits import require_memory
@@ -30,18 +31,22 @@ class Scores(NamedTuple):
     fold_failures: Array  # the extras of fold models that did not converge
 
 
+def blank_errors(models: tuple[int, ...], folds: int) -> Array:
+    require_memory(8.0 * math.prod(models) * folds, "The errors of all folds")
+    return np.empty((*models, folds))
+
+
 def cross_validate(
     families: Iterator[Family], folds: int, features: int, grid: Array, relative: bool, ratios: list[float],
     start: Array | None, job: Job,
 ) -> Scores:  # fmt: skip
     targets, count = grid.shape
-    require_memory(8.0 * grid.size * len(ratios) * folds, "The errors of all folds")
+    mse = blank_errors((targets, len(ratios), count), folds)
     eldest = next(families)
     whole = eldest.solver(None, job.share(1))
     alphas = np.repeat(grid[:, None], len(ratios), axis=1)
     for r, ratio in enumerate(ratios if relative else []):
         alphas[:, r] *= grid_tops(whole, targets, ratio, job)
-    mse = np.empty((*alphas.shape, folds))
     job.stage(MODELS_FITTED, alphas.size * (folds + 1) + relative * targets * np.count_nonzero(ratios))
     by_blas = not any(ratios) and calls_blas(whole, alphas[:, 0])  # whose threads would compete, in folds side by side
     step = max(1, SMALL_WORKSPACE // (8 if by_blas else 64) // (count * features))  # else, paths stay in cache
@@ -93,6 +98,8 @@ def polish(scores: Scores, chosen: Array, ratios: Array, job: Job) -> Models:
     path, solver = scores.path, copy.copy(scores.whole)
     solver.options = solver.options._replace(aim=solver.options.tol * POLISH)
     before = path.take(chosen)
+    if before.extras[:, GAP].max() <= solver.options.aim and not before.extras[:, STATUS].any():
+        return path
     start = dense(before.coef)
     after = _solve_chosen(solver, scores.alphas.flat[chosen], ratios, start, job)
     after.extras[:, ITERATIONS] += before.extras[:, ITERATIONS]

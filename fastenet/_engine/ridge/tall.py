@@ -1,7 +1,7 @@
 """Ridge for many targets from X'X: one factor or eigendecomposition, and then matrix products.
 
 With each column over the root of its l2, a model solves (A + alpha I) z = c. The duality gap is the squared miss of
-that equation over 2 alpha.
+that equation over 2 alpha. Unpenalised columns are first projected out of A and c.
 """
 
 from typing import Any
@@ -9,16 +9,22 @@ from typing import Any
 import numpy as np
 
 from fastenet._engine.base.models import Models, blank_models, mark_solved
-from fastenet._kernels.data.moments import FEATURES, HEADER, MEAN, SQUARES, TARGETS, WEIGHT
+from fastenet._engine.base.survey import dense_part
+from fastenet._engine.base.unpenalised import Unpenalised
+from fastenet._inputs.data import Data
+from fastenet._kernels.data.moments import FEATURES, HEADER, MEAN, MEAN_REST, SQUARES, TARGETS, WEIGHT
 from fastenet._kernels.machine.vectors import Array
 from fastenet._kernels.solver.designs import Gram
-from fastenet._kernels.solver.penalty import NEGLIGIBLE, ROUNDING, Options, penalty_terms
+from fastenet._kernels.solver.penalty import ROUNDING, Options, penalty_terms
 from fastenet._runtime.job import Job
 from fastenet._runtime.limits import fits_in_memory
+
+from .held_out import Spectrum
 
 _LEAST_WORK = 2e5  # models times columns squared
 _COLUMNS_PER_TARGET, _COLUMNS_PER_MODEL = 200, 6  # up to which a factor, or an eigendecomposition, is repaid
 _FEW_MODELS, _CACHED = 500, 2**16  # at a time: enough for a quick product, or as many values as stay in cache
+_LEAST_ALPHA = 1e-13  # of A's diagonal, which would absorb much less
 _DISTINCT_ALPHAS = 25  # on a finer grid, warm starts make the others nearly free
 
 
@@ -36,7 +42,6 @@ def suits_tall_ridge(design: Any, alphas: Array, options: Options) -> bool:
         and models * features**2 > _LEAST_WORK
         and len(options.bounds) == 0
         and len(options.factors) <= 1
-        and bool(options.factors.all())
         and features
         <= models * (_COLUMNS_PER_TARGET if _takes_one_factor(design.summary, alphas) else _COLUMNS_PER_MODEL)
         and fits_in_memory(64.0 * features**2)
@@ -44,48 +49,97 @@ def suits_tall_ridge(design: Any, alphas: Array, options: Options) -> bool:
 
 
 class TallRidge:
-    """`moments` are complete."""
+    """`moments` are complete and finite."""
 
     @np.errstate(all="ignore")
     def __init__(self, moments: Array, options: Options) -> None:
         _, l2, lower, upper = penalty_terms(moments, 0, 0.0, options)
         self.moments, self.intercept, p = moments, options.intercept, len(l2)
-        self.scales = np.where(lower < upper, l2**-0.5, 0.0)
+        self.norms, self.means = np.sqrt(moments[:p, :p].diagonal()), options.intercept * moments[:p, MEAN]
+        self.scales = np.where((lower < upper) & (l2 > 0), l2**-0.5, 0.0)
+        features = np.flatnonzero((lower < upper) & (l2 == 0))
+        self.free = Unpenalised(features, moments[features, :p])
+        self._overlaps = self.free.whitening.T @ self.free.strip * self.scales  # of their basis with the other columns
         self.A = moments[:p, :p] * self.scales * self.scales[:, None]
-        self._spectrum: tuple[Array, ...] = ()
+        self._largest = self.A.diagonal().max()
+        if len(features):
+            self.A -= self._overlaps.T @ self._overlaps
+        apart = np.flatnonzero(self.scales == 0)
+        self.A[apart, apart] = self._largest  # or they would look like null directions
+        self._eigen: tuple[Array, ...] = ()
+
+    def _decomposed(self) -> tuple[Array, ...]:
+        self._eigen = self._eigen or tuple(np.linalg.eigh(self.A))
+        return self._eigen
 
     def _divided(self, C: Array, alphas: Array) -> Array:
         """Each row of C by A plus each of its alphas."""
-        if _takes_one_factor(self.moments, alphas) and not self._spectrum:
+        if _takes_one_factor(self.moments, alphas) and not self._eigen:
             Z = np.linalg.solve(self.A + np.diag(np.full(len(self.A), alphas.max())), C.T).T
             return np.repeat(Z, alphas.shape[1], axis=0)
-        values, vectors = self._spectrum = self._spectrum or tuple(np.linalg.eigh(self.A))
+        values, vectors = self._decomposed()
         return ((C @ vectors)[:, None] / (values + alphas[..., None])).reshape(alphas.size, -1) @ vectors.T
+
+    def _fill(self, models: Array, targets: Array, alphas: Array, tol: float) -> bool:
+        """`targets` are their rows of the moments."""
+        p, weight, free, norms = len(self.A), self.moments[WEIGHT, HEADER], self.free, self.norms * self.scales
+        means, explained = targets[:, MEAN, None], targets[:, free.features] @ free.whitening
+        squares = targets[:, SQUARES, None] + (0.0 if self.intercept else weight * means**2)
+        C = targets[:, :p] * self.scales - explained @ self._overlaps
+        Z = self._divided(C, alphas)
+        misses, Z = (Z @ self.A).reshape(*alphas.shape, p), Z.reshape(*alphas.shape, p)
+        misses += alphas[..., None] * Z - C[:, None]
+        fall = np.vecdot(explained, explained)[:, None] + np.vecdot(Z, C[:, None]) - np.vecdot(Z, misses)
+        objectives, size = (squares - fall) / 2, np.sqrt(squares) + np.abs(Z) @ norms
+        miss = np.sqrt(np.vecdot(misses, misses)) + free.blowup * ROUNDING * size * np.linalg.norm(norms)
+        gaps = miss**2 / (2 * alphas) + ROUNDING * size**2
+        np.multiply(Z, self.scales, models[..., :p])
+        intercepts = self.intercept * means - Z @ (self.scales * self.means)
+        mark_solved(models, intercepts, objectives / weight, gaps / np.maximum(objectives, 1e-300), 1)
+        facts = targets[:, None, free.features], self.norms, np.sqrt(squares), self.means, weight
+        return bool(np.all(gaps <= tol * objectives)) and (len(free.features) == 0 or free.restore(models, *facts, tol))
 
     @np.errstate(all="ignore")
     def solve(self, first_target: int, alphas: Array, tol: float, job: Job) -> Models | None:
         """None if rounding keeps any model from `tol`."""
-        p, weight, norms = len(self.A), self.moments[WEIGHT, HEADER], np.sqrt(self.A.diagonal())
-        if not alphas.min() > NEGLIGIBLE * norms.max() ** 2:
+        p = len(self.A)
+        if not (self.free.is_clear and _LEAST_ALPHA * self._largest < alphas.min()):
             return None
-        rows = blank_models(alphas.shape, p, alphas)
+        rows, targets = blank_models(alphas.shape, p, alphas), self.moments[p + first_target :][: len(alphas)]
         step = len(alphas) if alphas.shape[1] == 1 else max(1, max(_FEW_MODELS, _CACHED // p) // alphas.shape[1])
-        for first in range(0, len(alphas), step):
+        for some in (slice(first, first + step) for first in range(0, len(alphas), step)):
             job.check()
-            own, models = alphas[first : first + step], rows[first : first + step]
-            targets = self.moments[p + first_target + first :][: len(own)]
-            C, means = targets[:, :p] * self.scales, targets[:, MEAN, None]
-            squares = targets[:, SQUARES, None] + (0.0 if self.intercept else weight * means**2)
-            Z = self._divided(C, own)
-            misses, Z = (Z @ self.A).reshape(*own.shape, p), Z.reshape(*own.shape, p)
-            misses += own[..., None] * Z - C[:, None]
-            objectives = (squares + np.vecdot(Z, misses) - np.vecdot(Z, C[:, None])) / 2
-            size = np.sqrt(squares) + np.abs(Z) @ norms
-            miss = np.sqrt(np.vecdot(misses, misses)) + ROUNDING * size * np.linalg.norm(norms)
-            gaps = miss**2 / (2 * own) + ROUNDING * size**2
-            if not np.all(gaps <= tol * objectives):
+            if not self._fill(rows[some], targets[some], alphas[some], tol):
                 return None
-            np.multiply(Z, self.scales, models[..., :p])
-            intercepts = self.intercept * (means - Z @ (self.scales * self.moments[:p, MEAN]))
-            mark_solved(models, intercepts, objectives / weight, gaps / np.maximum(objectives, 1e-300), 1)
         return Models.from_rows(rows)
+
+    def spectrum(self, data: Data, job: Job) -> Spectrum | None:
+        """For the rows that the moments came from."""
+        p, free, moments = data.features, self.free, self.moments[: data.features + data.targets]
+        if not (free.is_clear and self._largest < np.inf):
+            return None
+        values, vectors = self._decomposed()
+        # A model shows whether the unpenalised columns that look dependent really are.
+        if len(free.features) and not self.solve(0, np.full((data.targets, 1), self._largest), 1.0, job):
+            return None
+        loose = len(self._overlaps) + self.intercept
+        V = np.zeros((p, p + loose))  # U = X V, but for the constant at its end
+        V[:, :p], V[free.features, p : p + len(self._overlaps)] = vectors * self.scales[:, None], free.whitening
+        V[free.features, :p] = -free.whitening @ (self._overlaps @ vectors)
+        constant = np.zeros(p + loose)
+        constant[-1] = self.intercept / np.sqrt(self.moments[WEIGHT, HEADER])
+        means, rests = self.intercept * moments[:, MEAN], self.intercept * moments[:, MEAN_REST]
+        offsets, roots = constant - rests[:p] @ V, np.sqrt(data.weights)[:, None]
+
+        def basis(rows: Array) -> Array:
+            part = dense_part(data.X, rows, slice(None))
+            U = np.subtract(part, means[:p], part) @ V
+            U += offsets
+            return np.multiply(U, roots[rows], U) if len(roots) else U
+
+        def targets(rows: Array) -> Array:
+            return (data.Y[rows] - means[p:] - rests[p:]) * (roots[rows] if len(roots) else 1.0)
+
+        held = 1.0 * (np.arange(p + loose) < p)
+        scales = self.norms**2 @ V**2 + np.where(held, values[-1], 1.0)
+        return Spectrum(np.append(values, np.ones(loose)), held, scales, (moments[p:, :p] @ V).T, basis, targets)

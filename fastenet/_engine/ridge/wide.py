@@ -13,7 +13,7 @@ import numpy as np
 from fastenet._engine.base.models import Models, blank_models, mark_solved
 from fastenet._engine.base.routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE, WIDE_RIDGE
 from fastenet._engine.base.sample import aligned_array, blank_gram, odd_width
-from fastenet._engine.base.survey import Survey
+from fastenet._engine.base.survey import Survey, dense_part
 from fastenet._kernels.data.blocks import BLOCK_ROWS
 from fastenet._kernels.data.moments import MEAN
 from fastenet._kernels.machine.vectors import LINE, Array, padded_size
@@ -24,9 +24,21 @@ from fastenet._kernels.solver.penalty import ROUNDING, Options, penalty_terms
 from fastenet._kernels.solver.workspace import SPARE, TABLE_ROWS
 from fastenet._runtime.job import WORTH_A_THREAD, Job
 
+from .held_out import Spectrum
+
 _REFINEMENTS = 8
 _SAFELY_DEFINITE = 1e-12
 _NULL, _CLEAR = 1e-13, 1e-5  # singular values of unit columns that are lost in rounding, and that are far from it
+
+
+def _gather(survey: Survey, features: Array, matrix: Array) -> None:
+    """Their columns as the solver sees them, into the rows of a padded matrix."""
+    rows, shifts = survey.rows, survey.shifts[features]
+    if survey.data.is_dense:
+        gather_dense(survey.columns, rows, survey.roots, features, shifts, matrix, np.arange(len(features)))
+    else:
+        matrix[:, len(rows) :] = 0.0
+        matrix[:, : len(rows)] = (dense_part(survey.data.X, slice(None), features)[rows] - shifts).T * survey.roots
 
 
 class _Unpenalised:
@@ -34,8 +46,8 @@ class _Unpenalised:
 
     def __init__(self, survey: Survey, features: Array) -> None:
         n, self.features = len(survey.rows), features
-        columns, slots = aligned_array((len(features), padded_size(n))), np.arange(len(features))
-        gather_dense(survey.columns, survey.rows, survey.roots, features, survey.shifts[features], columns, slots)
+        columns = aligned_array((len(features), padded_size(n)))
+        _gather(survey, features, columns)
         norms = np.linalg.norm(columns, axis=1, keepdims=True)
         left, values, right = np.linalg.svd(columns[:, :n] / norms, full_matrices=False)
         kept = values > _NULL
@@ -70,13 +82,12 @@ class _Scaled:
         for first in range(start, stop, step):
             self.job.check()
             part = slice(first, min(first + step, stop))
-            some = self.features[part]
-            block, slots = matrix[: len(some)], np.arange(len(some))
-            gather_dense(survey.columns, survey.rows, survey.roots, some, survey.shifts[some], block, slots)
+            block = matrix[: part.stop - first]
+            _gather(survey, self.features[part], block)
             block *= self.scales[part, None]
             yield part, block
 
-    def system(self) -> Array:
+    def system(self, free: _Unpenalised) -> Array:
         """The lower triangle of K, padded."""
         survey, n, count = self.survey, self.rows, len(self.features)
 
@@ -95,6 +106,8 @@ class _Scaled:
             constant = aligned_array((1, self._width))
             constant[0, :n] = np.sqrt(np.trace(K) / n / survey.weight) * survey.roots
             add_outer_products(constant, 1, 0, n, K)
+        if len(free.features):
+            free.remove_from_system(K[:n, :n])
         return K
 
     def fit(self, multipliers: Array, coef: Array) -> Array:
@@ -132,14 +145,28 @@ def _by_factor(K: Array, n: int, alpha: float, job: Job) -> Callable[[Array], Ar
     return solve if factorise(K, n, alpha, table, job.control) else None
 
 
+def _split(survey: Survey, target: int, options: Options, job: Job) -> tuple[_Scaled, _Unpenalised] | None:
+    """The features with and without a penalty, if the problem is of this kind."""
+    _, l2, lower, upper = penalty_terms(survey.summary, target, 0.0, options)
+    movable, n = lower < upper, len(survey.rows)
+    is_plain = np.where(movable, np.isinf(lower) & np.isinf(upper), lower == 0).all()
+    held, loose = np.flatnonzero(movable & (l2 > 0)), np.flatnonzero(movable & (l2 == 0))
+    if not (is_plain and len(held) + len(loose) > WIDE_RIDGE * n and 2 * len(loose) < n):
+        return None
+    free = _Unpenalised(survey, loose)
+    return (_Scaled(survey, held, l2, job), free) if free.is_clear else None
+
+
+def _key(Z: _Scaled, free: _Unpenalised) -> Array:
+    return np.concatenate([Z.features, Z.scales, free.features])
+
+
 def _solver_for(Z: _Scaled, free: _Unpenalised, alphas: Array) -> Callable[[Array], Array] | None:
     """It divides each row of a matrix by K plus its own alpha."""
-    survey, n, key = Z.survey, Z.rows, np.concatenate([Z.features, Z.scales, free.features])
+    survey, n, key = Z.survey, Z.rows, _key(Z, free)
     with survey.lock:
         if not (survey.spectrum and np.array_equal(survey.spectrum[0], key)):
-            K = Z.system()
-            if len(free.features):
-                free.remove_from_system(K[:n, :n])
+            K = Z.system(free)
             least = _SAFELY_DEFINITE * np.trace(K)
             if alphas.min() == alphas.max() and not 0 < alphas[0] < least:
                 return _by_factor(K, n, float(alphas[0] or least), Z.job)
@@ -151,17 +178,13 @@ def _solver_for(Z: _Scaled, free: _Unpenalised, alphas: Array) -> Callable[[Arra
 
 def _solve_alike(survey: Survey, first_target: int, alphas: Array, options: Options, job: Job) -> Models | None:
     """The targets have the same penalty factors."""
-    p, n = survey.data.features, len(survey.rows)
-    _, l2, lower, upper = penalty_terms(survey.summary, first_target, 0.0, options)
-    movable = lower < upper
-    is_plain = np.where(movable, np.isinf(lower) & np.isinf(upper), lower == 0).all()
-    held, loose = np.flatnonzero(movable & (l2 > 0)), np.flatnonzero(movable & (l2 == 0))
-    if not (is_plain and len(held) + len(loose) > WIDE_RIDGE * n and 2 * len(loose) < n):
+    if not (split := _split(survey, first_target, options, job)):
         return None
+    (Z, free), p = split, survey.data.features
+    held, loose = Z.features, free.features
     rows = blank_models(alphas.shape, p, alphas).reshape(alphas.size, -1)
     targets, each, alphas = range(first_target, first_target + len(alphas)), alphas.shape[1], alphas.ravel()
-    Z, free = _Scaled(survey, held, l2, job), _Unpenalised(survey, loose)
-    if not (free.is_clear and (solve := _solver_for(Z, free, alphas))):
+    if not (solve := _solver_for(Z, free, alphas)):
         return None
     Y = np.repeat([survey.target(t) for t in targets], each, axis=0)
     floors, misses = ROUNDING * np.square(Y).sum(axis=1), free.removed_from(Y)
@@ -188,8 +211,24 @@ def _solve_alike(survey: Survey, first_target: int, alphas: Array, options: Opti
     return Models.from_rows(rows)
 
 
+def wide_spectrum(survey: Survey, options: Options, job: Job) -> Spectrum | None:
+    """All rows must have some weight."""
+    if not (split := _split(survey, 0, options, job)):
+        return None
+    (Z, free), n = split, len(survey.rows)
+    K = Z.system(free)[:n, :n]
+    if not np.trace(K) < np.inf:
+        return None
+    survey.spectrum = _, values, vectors = _key(Z, free), *np.linalg.eigh(K)
+    constant = survey.intercept * survey.roots / np.sqrt(survey.weight)
+    U = free.removed_from(vectors.T - np.outer(constant @ vectors, constant)).T.copy()
+    coordinates = (np.array([survey.target(t) for t in range(survey.data.targets)]) @ U).T
+    return Spectrum(values, np.ones(n), np.full(n, values[-1]), coordinates, U.__getitem__, None)
+
+
 def is_wide(survey: Survey) -> bool:
-    return survey.data.is_dense and survey.data.features > WIDE_RIDGE * len(survey.rows)
+    """Sparse columns have quicker ways, unless the eigenvectors are at hand."""
+    return (survey.data.is_dense or bool(survey.spectrum)) and survey.data.features > WIDE_RIDGE * len(survey.rows)
 
 
 def solve_wide_ridge(survey: Survey, first_target: int, alphas: Array, options: Options, job: Job) -> Models | None:

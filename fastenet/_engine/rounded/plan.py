@@ -88,7 +88,8 @@ class Glance(NamedTuple):
 
 def glance_at(data: Data, alpha: float, l1_ratio: float, options: Options) -> Glance:
     shifts, spreads, filled = glance(data.by_rows, data.dense_targets, data.weights)
-    spread = 1.0 if options.standardize else spreads[: data.features].sum() / data.features
+    own = spreads[: data.features][options.factors[0] > 0] if len(options.factors) else spreads[: data.features]
+    spread = 1.0 if options.standardize else own.sum() / len(own)  # of the features that have a penalty
     hold = alpha * l1_ratio / (_SQUARE_PER_SPREAD * spreads[data.features] * spread)
     return Glance(shifts, hold, alpha * (1 - l1_ratio) / spread**2, filled < _MOSTLY_ZEROS)
 

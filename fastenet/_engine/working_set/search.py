@@ -7,10 +7,10 @@ import numpy as np
 
 from fastenet._engine.base.gates import NEAR_MISS, most_eager
 from fastenet._engine.base.models import Models, nonzero_part
-from fastenet._engine.base.routes import has_outgrown
+from fastenet._engine.base.routes import can_iterate, has_outgrown
 from fastenet._engine.base.survey import Survey
 from fastenet._engine.iterated.passes import Passes, dot
-from fastenet._engine.iterated.proximal import can_iterate, iterate
+from fastenet._engine.iterated.proximal import iterate
 from fastenet._inputs.options import for_target
 from fastenet._kernels.data.storage import Dense
 from fastenet._kernels.machine.control import MODELS_FITTED

@@ -11,7 +11,8 @@ from fastenet._engine.base.sample import Sample, moments_of
 from fastenet._engine.base.survey import Survey
 from fastenet._engine.direct.orthogonal import resolve
 from fastenet._engine.direct.solver import DirectSolver
-from fastenet._engine.ridge.wide import solve_wide_ridge
+from fastenet._engine.ridge.held_out import Spectrum
+from fastenet._engine.ridge.wide import solve_wide_ridge, wide_spectrum
 from fastenet._kernels.data.moments import complete
 from fastenet._kernels.machine.vectors import Array
 from fastenet._kernels.solver.designs import Gram
@@ -35,6 +36,9 @@ class WorkingSetSolver:
         moments = moments_of(self.sample, self._job.share(1))
         complete(moments, self.options.intercept)
         return Gram(moments)
+
+    def ridge_spectrum(self, job: Job) -> Spectrum | None:
+        return wide_spectrum(self.survey, self.options, job)
 
     def solve(
         self, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Array | None, job: Job

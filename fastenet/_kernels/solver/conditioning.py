@@ -16,9 +16,9 @@ from .penalty import firmness
 from .workspace import COEF, CORRELATION, DIAGONAL, FACE, NORM, PIVOT_INVERSE, SPARE, Work
 
 _SMALL_PIVOT = 1e-6
-_FAR_ALONG = 200  # one feature's term in r, over |y|
+FAR_ALONG = 200  # one feature's term in r, over |y|
 # Eigenvalues of the correlation matrix: lost in rounding, masked by the damping, and well clear of both.
-_NULL, _MASKED, _CLEAR = 1e-13, 1e-11, 1e-10
+NULL, _MASKED, _CLEAR = 1e-13, 1e-11, 1e-10
 
 
 @inline
@@ -51,7 +51,7 @@ def is_resolved(design: Any, work: Work) -> bool:
                     length += table[SPARE, i] * table[SPARE, i] * table[DIAGONAL, work.lists[FACE, i]]
                 eigenvalue = 1 / length - notes.damping
                 notes.singular |= eigenvalue < _MASKED
-                notes.blurred |= _NULL <= eigenvalue < _CLEAR
+                notes.blurred |= NULL <= eigenvalue < _CLEAR
     # Exact dependence leaves a clear space above the null eigenvalues. A spectrum that fades out does not.
     # Nor do steps run far along an exactly null direction, until the rounding of huge terms hides the gradient.
-    return not (notes.singular and (notes.blurred or largest > _FAR_ALONG * root(notes.target_squares)))
+    return not (notes.singular and (notes.blurred or largest > FAR_ALONG * root(notes.target_squares)))

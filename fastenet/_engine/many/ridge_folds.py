@@ -1,0 +1,92 @@
+"""Cross-validation of ridge without fitting the folds."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastenet._engine.base.routes import MOMENTS, WIDE_RIDGE, WORKING_SET, repays_held_out_formula
+from fastenet._engine.base.sample import Sample
+from fastenet._engine.direct.solver import DirectSolver
+from fastenet._engine.ridge.held_out import BlurredError, Spectrum, held_out_residuals
+from fastenet._engine.solvers import grid_tops, prepare, solve_in_any_order
+from fastenet._engine.working_set.solver import WorkingSetSolver
+from fastenet._inputs.data import Data
+from fastenet._inputs.folds import Folds
+from fastenet._kernels.machine.control import MODELS_FITTED
+from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.solver.models import EXTRAS
+from fastenet._kernels.solver.penalty import Options
+from fastenet._runtime.job import Job
+
+from .cross_validation import Scores, blank_errors
+
+_ACCURACY = 0.01  # of the root of tol, which is what a fitted fold would promise of its residuals
+
+
+class RidgeFolds:
+    """Fold f trains on all rows but rows[edges[f] : edges[f + 1]]."""
+
+    def __init__(self, data: Data, rows: Array, edges: Array, options: Options) -> None:
+        self.data, self.rows, self.edges, self.options = data, rows, edges, options
+        self.route = WORKING_SET if data.features > WIDE_RIDGE * data.rows else MOMENTS
+        self._sample = Sample(data, data.weights)
+
+    def _residuals(self, spectrum: Spectrum, alphas: Array, accuracy: float, job: Job) -> Iterator[tuple]:
+        """As `held_out_residuals`, with the numbers of the folds, their rows, and the weights of those."""
+        sizes, weights = np.diff(self.edges), self._sample.weight_of_each_row()
+        for size in np.flatnonzero(np.bincount(sizes)):
+            folds = np.flatnonzero(sizes == size)
+            tests = self.rows[self.edges[folds, None] + np.arange(size)]
+            own = weights[tests]
+            shares = 1 - own.sum(axis=1) / weights.sum()
+            for part, some, residuals in held_out_residuals(spectrum, tests, shares, alphas, accuracy, job):
+                yield folds[part], tests[part], own[part], some, residuals
+
+    def _whole(self, job: Job) -> DirectSolver | WorkingSetSolver:
+        solver = prepare(self._sample, self.route, self.options, job)
+        assert isinstance(solver, DirectSolver | WorkingSetSolver)
+        return solver
+
+    @np.errstate(all="ignore")
+    def scores(self, grid: Array, relative: bool, job: Job) -> Scores | None:
+        """None if the formula cannot be trusted."""
+        whole, targets = self._whole(job), self.data.targets
+        alphas = grid * grid_tops(whole, targets, 0.0, job) if relative else grid.copy()
+        if not (spectrum := whole.ridge_spectrum(job)):
+            return None
+        order, mse = np.argsort(alphas[0]), blank_errors((targets, 1, grid.shape[1]), len(self.edges) - 1)
+        job.stage(MODELS_FITTED, mse.size + alphas.size)
+        accuracy = _ACCURACY * math.sqrt(self.options.tol)
+        try:
+            for folds, _, weights, some, residuals in self._residuals(spectrum, alphas[0, order], accuracy, job):
+                errors = np.einsum("famt,famt->taf", residuals, residuals) / weights.sum(axis=1)
+                mse[:, 0, order[some, None], folds] = errors
+                job.control[MODELS_FITTED] += errors.size
+        except BlurredError:
+            return None
+        path = solve_in_any_order(whole, 0, alphas, False, 0.0, None, job)
+        return Scores(alphas[:, None], mse, path, whole, np.empty((0, EXTRAS)))
+
+    @np.errstate(all="ignore")
+    def predictions(self, alphas: Array, job: Job) -> Array:
+        """Out of fold, for each target at one of the alphas that were scored."""
+        spectrum = self._whole(job).ridge_spectrum(job)
+        assert spectrum
+        total, distinct = np.zeros(self.data.Y.shape), np.unique(alphas)
+        for _, tests, weights, some, residuals in self._residuals(spectrum, distinct, np.inf, job):
+            chosen = np.einsum("famt,at->fmt", residuals, distinct[some, None] == alphas)
+            np.add.at(total, tests, chosen / np.sqrt(weights)[..., None])
+        uses = np.bincount(self.rows, minlength=self.data.rows)[:, None]
+        return self.data.Y - total / np.where(uses > 0, uses, np.nan)
+
+
+def ridge_folds_for(
+    data: Data, folds: Folds, grid: Array, ratios: list[float], options: Options, route: str
+) -> RidgeFolds | None:
+    """None unless the folds differ only in the rows that they leave out, and fitting them on `route` costs more."""
+    is_plain = ratios == [0.0] and not (options.standardize or len(options.bounds)) and len(options.factors) <= 1
+    if not (is_plain and data.weights.all() and grid.all() and np.all(grid == grid[0]) and (tests := folds.left_out())):
+        return None
+    repays = repays_held_out_formula(data, np.diff(tests[1]), grid.shape[1], route)
+    return RidgeFolds(data, *tests, options) if repays else None
