@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from fastenet import Moments, fit, fit_cv, fit_path
 
 from .data import regression, with_covariates
 from .judge import Judge, assert_optimal
+from .stress import forced
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -43,6 +45,21 @@ def test_wide_least_squares_with_no_perfect_fit():
     X, y = regression(60, 2000)
     X[1] = X[0]
     assert fit(X, y, 0.0).objective == pytest.approx((y[0] - y[1]) ** 2 / 4 / 60)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("difference", [1, 0, 1e-4, 1e-7, 1e-10])
+def test_tall_least_squares_iterates_if_no_columns_are_nearly_dependent(difference, form):
+    X, y = regression(400, 30, correlation=0)
+    X, y = X * (np.abs(X) > 0.3), y + X[:, 0]
+    kept = X[:, int(difference == 0) :]
+    best = Judge(kept, y, 0.0).objective(closed_form(Judge(kept, y, 0.0)))
+    X[:, 0] = X[:, 29] + difference * X[:, 0]
+    with forced("iterated"):
+        result = fit(form(X), y, 0.0)
+    assert (result.route == "iterated") == (difference in (0, 1))
+    assert result.converged
+    assert result.objective == pytest.approx(best, rel=1e-12 if difference in (0, 1) else 1e-3)
 
 
 def test_tall_least_squares_forms_its_products_once():

@@ -34,6 +34,7 @@ from .rounded.refinement import refine
 _SMALL = 2e5  # values of X, for which Python takes most of an iteration
 _STRONG_RIDGE = 0.5  # of a typical variance
 _APART = 6  # times the usual iterations, that a target must save to be rounded on its own
+_TALL, _TO_ROUNDING = 1.5, 2  # rows for each column, and times the usual iterations, for tall least squares
 _MARGIN = 0.7  # of the time that targets take together, which they must beat one by one
 
 type _Found = tuple[Models, Array, str] | None  # a model, a summary of the data, and the route taken
@@ -97,18 +98,23 @@ def _solve_dense(target: _Target) -> _Found:
     return None
 
 
-def _fit_perfectly(target: _Target) -> _Found:
-    """Least squares on wide data. Codes would lead it away from the least norm, as would a start."""
-    data, options = target.data, target.penalty[2]
-    if (
-        data.features > WIDE_RIDGE * data.rows
-        and len(options.bounds) == 0
-        and options.factors.all()
-        and iterations_instead(data, False, data.features, 0.0, target.targets) > USUAL_ITERATIONS
-    ):
-        plain = target._replace(penalty=(0.0, 0.0, options), start=None)
-        return plain.iterate_on(Passes.over(data, options.intercept, target.job))
-    return None
+def _solve_unpenalised(target: _Target) -> _Found:
+    """Least squares. On wide data, codes would lead it away from the least norm, as would a start."""
+    data, options, job = target.data, target.penalty[2], target.job
+    is_tall = data.rows > _TALL * data.features and not (data.is_dense and len(options.bounds))  # few are selected
+    is_wide = data.features > WIDE_RIDGE * data.rows and len(options.bounds) == 0 and options.factors.all()
+    coded = is_tall and data.is_dense and may_keep_all_codes(data)
+    allowed = iterations_instead(data, coded, data.features, 0.0, target.targets, False)
+    if not data.is_dense and is_tall:
+        allowed = min(allowed, iterations_for(data, target.route, target.usual))
+    if not ((is_tall or is_wide) and allowed > USUAL_ITERATIONS * (_TO_ROUNDING if is_tall else 1)):
+        return None
+    options = options._replace(factors=np.where(options.factors == 0, 1.0, options.factors))
+    plain = target._replace(penalty=(0.0, 0.0, options), start=target.start if is_tall else None)
+    if coded:
+        shifts = glance_at(data, *plain.penalty).shifts
+        return plain.iterate_on(Rounded(data, options.intercept, shifts, -(-data.rows // BLOCK_ROWS), job))
+    return plain.iterate_on(Passes.over(data, options.intercept, job))
 
 
 def _solve_sparse(target: _Target) -> _Found:
@@ -131,7 +137,7 @@ def solve_single(
     for t, alpha in enumerate(alphas[:, 0].tolist()):
         first = None if start is None else np.broadcast_to(start, (data.targets, data.features))[t]
         penalty = alpha, l1_ratio, for_target(options, t)
-        solve = _fit_perfectly if alpha == 0 else _solve_dense if data.is_dense else _solve_sparse
+        solve = _solve_unpenalised if alpha == 0 else _solve_dense if data.is_dense else _solve_sparse
         if not (found := solve(_Target(data.with_target(t), data.targets, route, usual, penalty, first, job))):
             return None
         model, summary, taken = found

@@ -87,7 +87,9 @@ def iteration_seconds(data: Any, coded: bool) -> float:
     return (data.values.size + _FEATURE * data.features * (not data.is_dense) / 4) / rate + _ROUND / 2
 
 
-def iterations_instead(data: Any, coded: bool, selected: float, l1_ratio: float, targets: int = 1) -> float:
+def iterations_instead(
+    data: Any, coded: bool, selected: float, l1_ratio: float, targets: int = 1, may_round: bool = True
+) -> float:
     """How many such products cost as much as a model of so many features, by their X'X and a factor."""
     rows, side, sweeps = data.rows, selected, 0.0
     if not data.is_dense:
@@ -96,7 +98,7 @@ def iterations_instead(data: Any, coded: bool, selected: float, l1_ratio: float,
         side, sweeps = rows, _SWEEPS_INSTEAD * (l1_ratio > 0) * rows * selected / SWEEP_RATE
         products = rows * selected * (1.5 * rows / PRODUCT_RATE + 4 / SPARSE_RATE)  # with the passes that check it
     else:
-        products = rows * selected**2 / (CODE_RATE if targets == 1 else 2 * PRODUCT_RATE)
+        products = rows * selected**2 / (CODE_RATE if may_round and targets == 1 else 2 * PRODUCT_RATE)
     factor = side**3 / 2 / PRODUCT_RATE + 3 * side**2 / SPARSE_RATE
     # Ridge targets share the factor too. With an l1 term the set grows in rounds, each of which may need one.
     seconds = products / targets + 4 * factor if l1_ratio else (products + factor) / targets

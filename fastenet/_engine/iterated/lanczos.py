@@ -63,7 +63,7 @@ def ridge_path(passes: Passes, alphas: Array, options: Options, allowed: float) 
 
 
 def _penalised_path(passes: Passes, alphas: Array, options: Options, allowed: float) -> Models | None:
-    data, p, patience = passes.data, passes.data.features, Patience(options.aim)
+    data, p, patience = passes.data, passes.data.features, Patience(max(options.aim, ROUNDING))
     _, l2, lower, upper = penalty_terms(passes.summary, 0, 0.0, options)
     scales = np.where(lower < upper, l2**-0.5, 0.0)
     norms = passes.norms()

@@ -127,7 +127,9 @@ def take_move(work: Work, pace: Array, product: Array) -> float:
 
 @entry
 def measure(work: Work, pace: Array) -> tuple[float, float, float]:
-    """The gap, the objective, and its rounding error. Without a penalty, the only bound on the optimum is 0."""
+    """The gap, the objective, and its rounding error."""
     copy_row(work.table, GRADIENT, 1.0, work.table, CORRELATION, work.notes[0].features)
-    plain_gap, scaled_gap, objective, noise, _ = duality_gap(work, pace[RESIDUAL_SQUARES])
-    return objective if work.notes[0].unpenalised else smaller(plain_gap, scaled_gap), objective, noise
+    plain_gap, scaled_gap, objective, noise, energy = duality_gap(work, pace[RESIDUAL_SQUARES])
+    if work.notes[0].unpenalised:  # the only bound on the optimum is 0, until no violation is left
+        return objective if energy else 0.0, objective, noise
+    return smaller(plain_gap, scaled_gap), objective, noise
