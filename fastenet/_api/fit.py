@@ -90,7 +90,7 @@ def _fit_tiny(data: Data, alpha: float, l1_ratio: float, options: Options) -> Fi
     complete(moments, options.intercept)
     rows = np.empty((1, 1, p + EXTRAS))
     rows[0, 0, ALPHA] = alpha
-    if _solve_gram(Gram(moments), 0, l1_ratio, options, rows, 0, 0, False, ABSENT, UNWATCHED):
+    if _solve_gram(Gram(moments), 0, l1_ratio, options, rows, 0, 0, False, ABSENT, ABSENT, UNWATCHED):
         return None
     result = FitResult()
     result.intercept, result.objective, result.gap, iterations, _ = rows[0, 0, ALPHA + 1 :].tolist()

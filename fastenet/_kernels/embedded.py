@@ -90,15 +90,15 @@ def fit_arrays(
         for j in range(p * warm):
             models[t, 0, j] = start[t % len(start), j]
     control, in_order, first = _new_control(), np.empty(0, np.int64), np.int64(0)
-    none_kept = np.empty((0, 0))
+    nothing = np.empty((0, 0))
     if p <= 2 * n + 8 * LINE:
         moments = summarize(X, Y, weights, in_order, first, n, control)
         complete(moments, options.intercept)
-        solve_targets(Gram(moments), first, l1_ratio, options, models, first, warm, relative, none_kept, control)
+        solve_targets(Gram(moments), first, l1_ratio, options, models, first, warm, relative, nothing, nothing, control)
     else:
         design = Columns(zeros(p + k + 2, LINE), zeros(padded(p + k), padded(n)))
         load_design(design, X, Y, weights, in_order, first, n, options.intercept, control)
-        solve_targets(design, first, l1_ratio, options, models, first, warm, relative, none_kept, control)
+        solve_targets(design, first, l1_ratio, options, models, first, warm, relative, nothing, nothing, control)
     return models
 
 

@@ -49,12 +49,12 @@ def _solve_bundles(
 
 def solve_in_bundles(
     design: Any, target: int, l1_ratio: float, options: Options,
-    rows: Array, first: int, warm: int, relative: bool, kept: Array, job: Job,
+    rows: Array, first: int, warm: int, relative: bool, kept: Array, saved: Array, job: Job,
 ) -> None:  # fmt: skip
     """As the kernel `solve_path`."""
     problem = design, target, l1_ratio, options
     if relative:
-        solve_targets(*problem, rows[None, :1], 0, 0, True, kept[:1], job.control)
+        solve_targets(*problem, rows[None, :1], 0, 0, True, kept[:1], saved, job.control)
         rows[1:, ALPHA] *= rows[0, ALPHA]
         first = 1
     is_quick = suits_bundles(design, rows.shape[1] - EXTRAS)
@@ -65,5 +65,5 @@ def solve_in_bundles(
             first, is_quick = _solve_bundles(problem, rows, first, warm, patience, kept, job)
             continue
         stop = first + (1 if patience else LANES) if may_bundle else len(rows)
-        solve_targets(*problem, rows[None, :stop], first, warm, False, kept[:stop], job.control)
+        solve_targets(*problem, rows[None, :stop], first, warm, False, kept[:stop], saved, job.control)
         first = stop

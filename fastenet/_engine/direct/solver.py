@@ -75,11 +75,11 @@ class DirectSolver:
             if suits_bundles(self.design, self.features) and alphas.shape[1] > LANES:
                 for t in range(*span):
                     problem = self.design, first_target + t, l1_ratio, self.options
-                    solve_in_bundles(*problem, rows[t], 0, warm, relative, ABSENT, job.share(len(rows)))
+                    solve_in_bundles(*problem, rows[t], 0, warm, relative, ABSENT, ABSENT, job.share(len(rows)))
                 return rows[slice(*span), :, STATUS].max()
             return solve_targets(
                 self.design, first_target + span[0], l1_ratio, self.options,
-                rows[span[0] : span[1]], 0, warm, relative, ABSENT, job.control,
+                rows[span[0] : span[1]], 0, warm, relative, ABSENT, ABSENT, job.control,
             )  # fmt: skip
 
         seconds = alphas.size * gram_solve_seconds(self.features, self.features)

@@ -17,6 +17,7 @@ from fastenet._kernels.solver.designs import Gram
 from fastenet._kernels.solver.models import ALPHA, EXTRAS, GAP, ITERATIONS, OBJECTIVE
 from fastenet._kernels.solver.path import solve_targets
 from fastenet._kernels.solver.penalty import Options, penalty_terms
+from fastenet._kernels.solver.saved import make_room
 from fastenet._kernels.solver.solve import CONVERGED
 
 from .products import Rounded
@@ -54,7 +55,7 @@ class _Refinement:
         self.coef, self.anchor = np.zeros(p), np.zeros(p)  # by slot
         self.gradient, self.squares = rounded.exact(self.coef)
         self.iterations = self.restarts = 0
-        self.may_iterate = False
+        self.may_iterate, self._saved = False, ABSENT
 
     def _begin(self, start: Array | None) -> Array:
         """Search for a set, unless there is one. Returns the last correlations."""
@@ -158,7 +159,7 @@ class _Refinement:
             slots = np.flatnonzero(is_used[:count] | self.gates.forced[rounded.features])
             self.coef, self.anchor = (np.pad(w[slots], (0, len(w) - len(slots))) for w in (self.coef, self.anchor))
             members[rounded.features], newcomers = 1.0, np.concatenate([rounded.features[slots], newcomers])
-            self.restarts += 1
+            self.restarts, self._saved = self.restarts + 1, ABSENT
             if self.restarts > _RESTARTS or len(slots) > 0.7 * most:
                 raise _UnsuitedError
         members[newcomers] = 0.0
@@ -173,7 +174,8 @@ class _Refinement:
         rows[0, 0, :count], rows[0, 0, ALPHA] = self.coef[:count], self.alpha * (self.gates.descend() if rough else 1.0)
         options = options_for(self.options, 0, rounded.features, rough, self.iterations)
         problem, warm = (Gram(rounded.gram), 0, self.l1_ratio, options), min(np.count_nonzero(self.coef), 1)
-        if solve_targets(*problem, rows, 0, warm, False, ABSENT, rounded.job.control) != CONVERGED:
+        self._saved = make_room(problem[0], self._saved)
+        if solve_targets(*problem, rows, 0, warm, False, ABSENT, self._saved, rounded.job.control) != CONVERGED:
             raise _UnsuitedError
         self.coef[:count] = rows[0, 0, :count]
         self.iterations += int(rows[0, 0, ITERATIONS])

@@ -12,6 +12,7 @@ from fastenet._kernels.machine.control import MODELS_FITTED
 from fastenet._kernels.machine.vectors import LINE, Array, padded_size
 from fastenet._kernels.solver.designs import Gram
 from fastenet._kernels.solver.penalty import Options
+from fastenet._kernels.solver.saved import FACTS, GONE, MEMBERS, SIZE, make_room
 from fastenet._runtime.job import Job
 
 from .dense_set import DenseSet
@@ -31,7 +32,7 @@ class Subproblem:
         self.target_state[0, :n] = survey.target(target)
         self._columns = (DenseSet if is_dense else SparseSet)(survey, self.target_state)
         self.usual_size = self._columns.usual_size
-        self._l1_ratio, self._kept = l1_ratio, ABSENT
+        self._l1_ratio, self._kept, self._saved = l1_ratio, ABSENT, ABSENT
 
     def admit(self, newcomers: Array, vacant: Array, job: Job) -> None:
         """Put features into all of the `vacant` slots, and then into new ones."""
@@ -43,6 +44,10 @@ class Subproblem:
         variables = np.append(self.features, self.survey.data.features + self.target)
         summary[:-1, SQUARES:] = self.survey.summary.take(variables, axis=0)[:, SQUARES:]
         self._columns.admit(self.features, slots, summary, job)
+        self._saved = make_room(self._columns.design, self._saved)
+        if len(vacant):
+            members = self._saved[MEMBERS, : int(self._saved[FACTS, SIZE])]
+            members[np.isin(members.astype(int), vacant, kind="table")] = GONE
 
     def solve(
         self, rows: Array, first: int, warm: int, relative: bool, job: Job,
@@ -59,7 +64,8 @@ class Subproblem:
         del earlier
         control = job.control
         fitted = control[MODELS_FITTED]
-        solve_in_bundles(self._columns.design, 0, self._l1_ratio, options, rows, first, warm, relative, self._kept, job)
+        problem = self._columns.design, 0, self._l1_ratio, options
+        solve_in_bundles(*problem, rows, first, warm, relative, self._kept, self._saved, job)
         control[MODELS_FITTED] = fitted  # they count once they are checked
 
     def fresh_states(self, rows: Array, job: Job) -> tuple[Array, Array]:

@@ -94,7 +94,7 @@ def solve_bundle(
     models: Array, first: int, warm: int, patience: int, kept: Array, control: Array,
 ) -> bool:  # fmt: skip
     """Solve models[first:], from the rows before `warm`. False if that would take over `patience` sweeps."""
-    work = work_keeping(design, kept, control)
+    work = work_keeping(design, kept, kept[:0], control)
     set_problem(work, design.summary, target, l1_ratio, options)
     lanes = new_lanes(work.notes[0].features, work.states.shape[1])
     _start(design, work, lanes, models, first, len(models), warm)

@@ -14,6 +14,7 @@ from fastenet._kernels.machine.vectors import Array, list_nonzero, padded
 from .designs import AHEAD, column_dot, sizes
 from .models import ALPHA, GAP, INTERCEPT, ITERATIONS, OBJECTIVE, STATUS
 from .penalty import HUGE, Options, ridge_top, set_alpha, set_problem
+from .saved import FACTS, factor_capacity, resume, save
 from .solve import BAD_INPUT, CONVERGED, CRAMPED, INTERRUPTED, solve
 from .starts import is_far_off, keep_state, start_model
 from .workspace import (
@@ -26,6 +27,7 @@ from .workspace import (
     STATE,
     UPPER,
     Work,
+    new_factor,
     new_work,
     with_largest_factor,
 )
@@ -37,14 +39,14 @@ _LEAD_IN_FEATURES, _LEAD_IN_STEP = 65, 4.0
 
 
 @allocator
-def work_keeping(design: Any, kept: Array, control: Array) -> Work:
-    features = shape_of(design.summary)[0]
-    return new_work(features, sizes(design).state, smaller(sizes(design).capacity, features), kept, control)
+def work_keeping(design: Any, kept: Array, saved: Array, control: Array) -> Work:
+    factor = saved[:FACTS] if len(saved) else new_factor(factor_capacity(design))
+    return new_work(shape_of(design.summary)[0], sizes(design).state, factor, kept, control)
 
 
 @allocator
 def work_for(design: Any, control: Array) -> Work:
-    return work_keeping(design, np.empty((0, 0)), control)
+    return work_keeping(design, np.empty((0, 0)), np.empty((0, 0)), control)
 
 
 @inline
@@ -178,16 +180,20 @@ def solve_path(
 @entry
 def solve_targets(
     design: Any, first_target: int, l1_ratio: float, options: Options,
-    models: Array, first: int, warm: int, relative: bool, kept: Array, control: Array,
+    models: Array, first: int, warm: int, relative: bool, kept: Array, saved: Array, control: Array,
 ) -> int:  # fmt: skip
     """`solve_path` for each of `models`, which has an axis for consecutive targets.
 
-    `kept` is empty, or is `Work.kept` with a row for each model of one target.
+    `kept` is empty, or is `Work.kept` with a row for each model of one target. `saved` is empty, or from `make_room`.
     """
-    work, worst = work_keeping(design, kept, control), CONVERGED
+    work, worst = work_keeping(design, kept, saved, control), CONVERGED
+    if len(saved):
+        resume(work, saved, l1_ratio < 1)
     for t in range(len(models)):
         status = solve_path(design, work, first_target + t, l1_ratio, options, models[t], first, warm, relative)
         is_smooth = len(options.bounds) == 0 and l1_ratio * models[t, 0, ALPHA] == 0
         work.notes[0].inherits = is_smooth and len(options.factors) <= 1 and status == CONVERGED
         worst = larger(worst, status)
+    if len(saved):
+        save(work, saved)
     return worst

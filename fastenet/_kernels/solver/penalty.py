@@ -121,18 +121,23 @@ def ridge_top(summary: Array, target: int, options: Options) -> float:
     return smaller(total * larger(_RIDGE_TOP / count, 1 / _FEW_ROWS), HUGE) if total > 0 else 1.0
 
 
+@inline
+def reset_notes(work: Work, side: int) -> None:
+    own = work.notes[side]
+    own.inspected, own.crawling = -1, False
+    own.factored, own.damping, own.debt, own.overtime, own.stale = 0, DAMPING[side], 0.0, 0.0, False
+
+
 @kernel
 def set_problem(work: Work, summary: Array, target: int, l1_ratio: float, options: Options) -> None:
-    """Describe each feature for one target, and forget the last problem unless it `inherits`."""
+    """Describe each feature for one target, and forget the last problem unless it `inherits` or `resumes`."""
     table, notes = work.table, work.notes[0]
     notes.target = notes.features + target
     notes.target_squares = total_squares(summary, notes.target, options.intercept)
     notes.rounding, unpenalised = ROUNDING, 0
     notes.slack = ROUNDING * root(notes.target_squares)
-    for side in range(0 if notes.inherits else 2):
-        own = work.notes[side]
-        own.inspected, own.crawling = -1, False
-        own.factored, own.damping, own.debt, own.overtime, own.stale = 0, DAMPING[side], 0.0, 0.0, False
+    for side in range(2 if notes.inherits else int(notes.resumes), 2):
+        reset_notes(work, side)
     for j in range(notes.features):
         l1, l2, lower, upper, diagonal = _feature_terms(summary, j, target, l1_ratio, options)
         table[L1_PER_ALPHA, j], table[L2_PER_ALPHA, j] = l1, l2

@@ -52,7 +52,8 @@ _OVERSHOOT = 1.2  # a search can shorten any move, but cannot take one past a ki
 @entry
 def begin(summary: Array, alpha: float, l1_ratio: float, options: Options, start: Array, control: Array) -> Any:
     """The work and the pace, at the feasible point nearest to `start`."""
-    work, pace = new_work(len(start), 0, 0, np.empty((0, 0)), control), np.ones(PACE_ITEMS)
+    nothing = np.empty((0, 0))
+    work, pace = new_work(len(start), 0, nothing, nothing, control), np.ones(PACE_ITEMS)
     set_problem(work, summary, 0, l1_ratio, options)
     set_alpha(work, alpha)
     for j in range(len(start)):

@@ -46,6 +46,7 @@ NOTES = np.dtype(
         ("overtime", np.float64),  # on this model, as a multiple of the price of a factor that there is no room for
         ("forgets", np.bool_),  # only the last two states are kept, and only for this path
         ("inherits", np.bool_),  # the next problem differs only in its target, and will have the same face
+        ("resumes", np.bool_),  # the factor is a saved one
         ("stale", np.bool_),  # the ridge term has changed since the factor was made
         ("crawling", np.bool_),  # sweeps were too slow last time
         ("unpenalised", np.bool_),  # some feature has no penalty to speak of
@@ -73,21 +74,22 @@ LARGEST_FACTOR, _LARGEST_SIDE_FACTOR = 4096, 100
 
 
 @allocator
-def _new_factor(capacity: int) -> Array:
+def new_factor(capacity: int) -> Array:
     return aligned(capacity, odd_lines(capacity + 2 * LINE))
 
 
 @allocator
-def new_work(features: int, state_size: int, capacity: int, kept: Array, control: Array) -> Work:
+def new_work(features: int, state_size: int, factor: Array, kept: Array, control: Array) -> Work:
     notes = np.empty(2, NOTES)
-    notes[0].features, notes[0].forgets, notes[0].inherits = features, len(kept) == 0, False
+    notes[0].features, notes[0].forgets = features, len(kept) == 0
+    notes[0].inherits = notes[0].resumes = False
     return Work(
         zeros(TABLE_ROWS, padded(features) + LINE),
         np.empty((2 * LIST_ROWS, features + LINE), np.int64),
         zeros(STATE_ROWS, padded(state_size)),
         kept if len(kept) else aligned(2, padded(state_size) + LINE),
-        _new_factor(capacity),
-        _new_factor(smaller(features // 2, _LARGEST_SIDE_FACTOR)),
+        factor,
+        new_factor(smaller(features // 2, _LARGEST_SIDE_FACTOR)),
         notes,
         control,
     )
@@ -97,5 +99,5 @@ def new_work(features: int, state_size: int, capacity: int, kept: Array, control
 def with_largest_factor(work: Work) -> Work:
     notes = work.notes[0]
     notes.factored, notes.debt = 0, 1e200
-    factor = _new_factor(smaller(notes.features, LARGEST_FACTOR))
+    factor = new_factor(smaller(notes.features, LARGEST_FACTOR))
     return Work(work.table, work.lists, work.states, work.kept, factor, work.side_factor, work.notes, work.control)
