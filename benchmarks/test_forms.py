@@ -82,3 +82,13 @@ def test_form_covariates(l1_ratio, contender, row, pytestconfig):
     recorder = row(f"form-path-200x4000-covariates-ratio{l1_ratio}", contender, 0.5)
     recorder.values["without them"] = min(clock.timed(plain)[1] for _ in range(20))
     recorder.time(partial(fastenet.fit_path, X, y, alphas, l1_ratio, penalty_factor=factors))
+
+
+@pytest.mark.parametrize("contender", [OURS])
+def test_form_crowded_covariates(contender, row, pytestconfig):
+    """And of a fit that selects nearly every feature."""
+    X, y = datasets.dense(np.random.default_rng(pytestconfig.option.seed), 4000, 2000, 0.3)
+    plain = partial(fastenet.fit, X, y, 0.01, 0.1)
+    recorder = row("form-fit-4000x2000-covariates", contender, 0.5)
+    recorder.values["without them"] = min(clock.timed(plain)[1] for _ in range(20))
+    recorder.time(partial(plain, penalty_factor=1.0 * (np.arange(2000) >= 10)))

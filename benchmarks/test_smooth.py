@@ -44,7 +44,7 @@ def test_form_smooth(kind, n, p, alpha, contender, row, pytestconfig):
     bar = (1 + judge.ACCURACY) * objective(best) + judge.ACCURACY**2
     tol = next(tol for tol in 10 ** -np.arange(1, 10, 0.5) if objective(fit(tol)) <= bar)
     name = f"form-{'ridge' if alpha else 'least-squares'}-{kind}{n}x{p}"
-    row(name, contender, 3).time(partial(fit, tol), once=contender == OURS and bool(kind) and alpha == 0)
+    row(name, contender, 3).time(partial(fit, tol))
 
 
 def targets(n, p, count, seed):
@@ -65,7 +65,9 @@ def test_form_ridge_targets(contender, row, pytestconfig):
     row("form-ridge-targets-300x3000x1000", contender, 3).time(run, check=check)
 
 
-@pytest.mark.parametrize(("n", "p", "count", "folds"), [(3000, 1000, 150, 5), (500, 2000, 150, 5), (1000, 50, 1, 1000)])
+@pytest.mark.parametrize(
+    ("n", "p", "count", "folds"), [(3000, 1000, 150, 5), (500, 2000, 150, 5), (1000, 50, 1, 1000), (300, 5000, 1, 300)]
+)
 @pytest.mark.parametrize("contender", [OURS, "sklearn-RidgeCV"])
 def test_form_ridge_cv(n, p, count, folds, contender, row, pytestconfig):
     """RidgeCV leaves one row out, by a formula that needs no folds."""

@@ -43,6 +43,7 @@ class Workload:
     peers: tuple[str, ...] | None = None  # by default, every peer that has the task
     note: str = ""
     fraction: float = 1 / 20  # of the top alpha, for a single fit
+    eps: float | None = None  # where a path ends, if not at the usual depth
 
 
 def _dense(n: int, p: int, rho: float) -> Callable[[np.random.Generator], Data]:
@@ -149,6 +150,7 @@ for shape, data, ratio, fraction in [
 WORKLOADS["form-ridge-path-sparse-20000x50000"] = Workload(
     "path", _text(20_000, 50_000, 0.5, 2000), 0, 3, peers=("glmnet", "adelie", "adelie-threads")
 )
+WORKLOADS["form-short-path-6000x1700"] = Workload("path", _dense(6000, 1700, 0.5), 1, 3, None, _STRONG_PEERS, eps=0.05)
 
 
 @lru_cache(maxsize=1)
@@ -160,7 +162,7 @@ def load(name: str, seed: int = 0) -> Problem:
         return Problem(X, y, np.geomspace(100, 0.1, 100) / n, 0)
     alpha_max = np.abs(X.T @ y).max() / (n * workload.l1_ratio)
     if workload.task in ("path", "cv", "targets_cv"):
-        fractions = np.geomspace(1, 1e-3 if n > p else 1e-2, 100)
+        fractions = np.geomspace(1, workload.eps or (1e-3 if n > p else 1e-2), 100)
     else:
         fractions = np.array([workload.fraction])
     return Problem(X, y, alpha_max * fractions, workload.l1_ratio, workload.rows and workload.rows(rng))

@@ -75,7 +75,7 @@ ROUTES = {
             "direct.strip.strip_seconds": lambda *_: 0.0,
         },
     ),
-    "rounded whole": ("moments", {**_rounding(0.0, False), "rounded.plan._MOSTLY_ZEROS": 0}),
+    "rounded whole": ("moments", {**_rounding(0.0, False), "base.glance._MOSTLY_ZEROS": 0}),
     "rounded in parts": ("working set", {**_KEEP_CODES, "rounded.plan._room_for_codes": lambda *_: 1}),
     "rounded": ("working set", {**_KEEP_CODES, "rounded.refinement._SMALL_SET": 9}),
     "crowded codes": (
@@ -95,7 +95,7 @@ ROUTES = {
             **_PATIENT,
             "single.iterations_instead": lambda *_: 999,
             "single.iterations_for": lambda *_: 999,
-            "rounded.plan._MOSTLY_ZEROS": 0,
+            "base.glance._MOSTLY_ZEROS": 0,
             "single.WEAK_HOLD": np.inf,
             "single._SMALL": 0,
             "base.routes.iterations_for": lambda *_: 999,

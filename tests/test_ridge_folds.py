@@ -115,3 +115,13 @@ def test_folds_are_fitted_where_rounding_would_spoil_the_formula(trouble, shape,
 def test_the_formula_is_only_for_folds_that_share_the_problem(keywords, by_formula):
     fit_cv(*regression(45, 12), ALPHAS, 0.0, **keywords)
     assert by_formula() == []
+
+
+@pytest.mark.parametrize(("summed", "route"), [(1, "iterated"), (40, "working set")])
+def test_a_trial_decides_between_iterating_and_the_formula(summed, route):
+    X, y = regression(500, 2000, correlation=0)
+    X = sum(np.roll(X, shift, axis=1) for shift in range(summed))
+    result = fit_cv(X, y, 100, 0.0)
+    misses, _ = held_out_misses(X, y, np.arange(400), np.arange(400, 500), result.alphas[-1])
+    assert result.route == route
+    assert result.mse[-1, 4] == pytest.approx(np.mean(misses**2), rel=1e-3)

@@ -6,10 +6,16 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastenet import ConvergenceWarning, Moments, fit, fit_cv, fit_path
+from fastenet._engine.base.sample import Sample
+from fastenet._engine.base.survey import Survey
 from fastenet._engine.working_set import sparse_set
 from fastenet._engine.working_set.dense_set import DenseSet
 from fastenet._engine.working_set.sketch import Sketch
+from fastenet._engine.working_set.subproblem import Subproblem
 from fastenet._inputs.data import Data
+from fastenet._inputs.options import read_options
+from fastenet._kernels.solver.models import EXTRAS
+from fastenet._kernels.solver.saved import MEMBERS
 from fastenet._runtime.job import Job
 
 from .data import regression
@@ -110,3 +116,30 @@ def test_the_iterations_of_all_rounds_count_towards_a_second_attempt(monkeypatch
     X, y = regression(30, 200)
     with forced("working set"):
         assert_optimal(fit(X, y, 0.01, 1.0, max_iter=5), X, y, 0.01, 1.0)
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_only_a_path_that_stops_early_leaves_the_moments_route(given):
+    X, y = regression(2500, 1200)
+    top = fit_path(X, y, 1, 1.0).alphas[0]
+    for eps, route in ((0.1, "working set"), (1e-3, "moments")):
+        path = fit_path(X, y, np.geomspace(top, eps * top, 30) if given else 30, 1.0, eps)
+        assert path.route == route
+        assert_optimal(path, X, y, path.alphas[-1], 1.0, -1)
+
+
+def test_the_saved_factor_follows_the_set_as_features_come_and_go():
+    (X, y), job = regression(900, 500, correlation=0.99), Job()
+    data, centred, rng = Data(X, y), X - X.mean(axis=0), np.random.default_rng(0)
+    options = read_options(data, True, False, None, None, False, 1e-6, 10_000)
+    subproblem = Subproblem(Survey(Sample(data, data.weights), True, job), 0, 1.0, options)
+    for newcomers, vacated in zip(np.split(np.arange(500), [70, 75, 480]), (0, 1, 1, 2), strict=True):
+        subproblem.admit(newcomers, rng.choice(len(subproblem.features), vacated, replace=False), job)
+        rows = np.zeros((1, len(subproblem.features) + EXTRAS))
+        rows[0, :-EXTRAS] = np.linalg.lstsq(centred[:, subproblem.features], y)[0] + 1e-3
+        subproblem.solve(rows, 0, 1, False, job)
+        saved, size = subproblem._saved, len(subproblem.features)
+        U = np.triu(saved[:size, :size], 1) + np.diag(1 / saved[-1, :size])
+        columns = centred[:, subproblem.features[saved[MEMBERS, :size].astype(int)]]
+        np.testing.assert_allclose(U.T @ U, columns.T @ columns, atol=1e-6)
+    assert np.any(np.diff(saved[MEMBERS, :size]) < 0)  # a factor formed afresh would be in order

@@ -12,6 +12,7 @@ from fastenet._kernels.machine.vectors import Array
 from fastenet._kernels.solver.penalty import Options
 from fastenet._runtime.job import Job
 
+from .base.glance import FEW_SIGNALS, WEAK_HOLD, Glance, expected_set, glance_at
 from .base.models import Models
 from .base.routes import (
     ITERATED,
@@ -27,7 +28,7 @@ from .base.routes import (
 from .direct.strip import solve_on_strip
 from .iterated.passes import Passes
 from .iterated.proximal import iterate
-from .rounded.plan import FEW_SIGNALS, WEAK_HOLD, Glance, expected_set, glance_at, may_keep_all_codes, plan_rounding
+from .rounded.plan import may_keep_all_codes, plan_rounding
 from .rounded.products import Rounded
 from .rounded.refinement import refine
 

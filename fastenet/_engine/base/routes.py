@@ -13,6 +13,8 @@ from fastenet._kernels.machine.vectors import Array
 from fastenet._runtime.job import WORTH_WATCHING
 from fastenet._runtime.limits import fits_in_memory
 
+from .glance import FEW_SIGNALS, expected_set, glance_at
+
 MOMENTS, COLUMNS, WORKING_SET = "moments", "columns", "working set"
 STRIP, ROUNDED = "strip", "rounded"  # for one alpha
 ITERATED = "iterated"  # for one alpha, or a ridge path
@@ -39,6 +41,7 @@ _SWEEPS_INSTEAD = 150  # that it takes to solve on the columns, without their X'
 _MOST_ITERATIONS = 5000
 _EIGH, _PATH_PRODUCTS = 20, 800  # multiply-adds of a wide ridge path, for each n^3 and for each value of X
 _SMALL_RIDGE = 4e4  # values of X
+_TOP_HOLD = 0.3  # the correlation with y of a typical path's first feature
 _FEATURE = 20  # a feature's share of the solver's bookkeeping, in values of X
 
 
@@ -109,11 +112,13 @@ def gram_solve_seconds(rows: float, features: int) -> float:
     return _SOLVE + 2.2 * min(rows, features) * features / SWEEP_RATE
 
 
-def _working_set_seconds(rows: int, columns: int, alphas: int, nonzeros: int | None) -> float:
+def _working_set_seconds(
+    rows: int, columns: int, alphas: int, nonzeros: int | None, selected: float = math.inf
+) -> float:
     rounds = 4 + alphas / 7
     if nonzeros is not None:
         return rounds * (_ROUND + (nonzeros + _FEATURE * rows) / SPARSE_RATE) + alphas * nonzeros / SPARSE_RATE
-    support = min(rows, columns) * (1 if alphas > 1 else 0.2)  # a path ends with most of what it could have
+    support = min(rows, columns, selected) * (1 if alphas > 1 else 0.2)  # most paths end with all they could have
     passes = rounds * (_ROUND + rows * (columns + 100) / READ_RATE) + 3 * rows * columns / READ_RATE
     return passes + support * support * (rows / PRODUCT_RATE + alphas * 12 / SWEEP_RATE)
 
@@ -167,19 +172,28 @@ def iterations_for(data: Any, route: str, seconds: float) -> float:
     return iterations_instead(data, False, data.features, 0.0, data.targets) + spectrum / each
 
 
-def repays_held_out_formula(data: Any, sizes: Array, alphas: int, route: str) -> bool:
-    """Whether ridge's errors on folds of these sizes cost less by the formula than by paths on `route`."""
-    n, p, targets, rank = data.rows, data.features, data.targets, min(data.rows, data.features)
-    spectrum = (_EIGH * rank**3 + 3 * n * p * rank) / PRODUCT_RATE
-    pairs = float(np.sum(sizes * (sizes + targets)))
+def _spectrum_seconds(data: Any, with_eigenvectors: bool) -> float:
+    rank = min(data.rows, data.features)
+    return (3 * data.rows * data.features + with_eigenvectors * _EIGH * rank**2) * rank / PRODUCT_RATE
+
+
+def held_out_seconds(data: Any, sizes: Array, alphas: int) -> float:
+    """For ridge's errors on folds of these sizes, by the formula."""
+    rank = min(data.rows, data.features)
+    products = 4.0 * rank * np.sum(sizes * (sizes + data.targets)) / PRODUCT_RATE
     systems = np.sum((sizes > 1) * (sizes * (rank + 16.0 * sizes) / READ_RATE + 2e-6))
-    formula = spectrum + alphas * (4 * pairs * rank / PRODUCT_RATE + systems)
-    path = spectrum + 4 * alphas * targets * rank * p / PRODUCT_RATE
-    if route == ITERATED:  # on columns that are somewhat correlated
-        path = 4 * USUAL_ITERATIONS * targets * iteration_seconds(data, False)
-    elif route == MOMENTS:
-        path = min(path, alphas * targets * gram_solve_seconds(n, p))
-    return formula < len(sizes) * (_ROUND + path) and fits_in_memory(64.0 * rank**2)
+    return _spectrum_seconds(data, True) + alphas * float(products + systems)
+
+
+def repays_held_out_formula(data: Any, sizes: Array, alphas: int, route: str) -> bool:
+    """Whether that is less than paths on `route` would take, if the columns are correlated."""
+    models, rank = alphas * data.targets, min(data.rows, data.features)
+    path = _spectrum_seconds(data, alphas > 1) + 4 * models * rank * data.features / PRODUCT_RATE
+    if route == MOMENTS:
+        path = min(path, models * gram_solve_seconds(data.rows, data.features))
+    elif route == ITERATED or not data.is_dense:
+        path = 8 * USUAL_ITERATIONS * data.targets * iteration_seconds(data, False)
+    return held_out_seconds(data, sizes, alphas) < len(sizes) * (_ROUND + path) and fits_in_memory(64.0 * rank**2)
 
 
 def usual_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool = False) -> tuple[str, float]:
@@ -209,3 +223,22 @@ def choose_route(
     # With many columns, the time depends too much on the data for the call ever to count as a short one.
     is_open_ended = route == WORKING_SET or data.features > _FEW_COLUMNS
     return route, max(seconds, WORTH_WATCHING) if is_open_ended else seconds
+
+
+def path_stops_early(data: Any, grid: Array, relative: bool, l1_ratio: float, options: Any) -> bool:
+    """Whether a path that was to take the moments route ends with so few features that a working set is quicker."""
+    alphas = grid.shape[1]
+    if not (data.features > _FEW_COLUMNS / 2 and data.is_dense and l1_ratio > 0 and alphas > 1):
+        return False
+    allowed = costs_for(data, data.rows, alphas)[MOMENTS] / data.targets
+    unpenalised = (options.factors.size - np.count_nonzero(options.factors)) / max(len(options.factors), 1)
+
+    def is_quicker(selected: float) -> bool:
+        return _working_set_seconds(data.rows, data.features, alphas, None, unpenalised + selected) < allowed
+
+    if not is_quicker(FEW_SIGNALS):
+        return False
+    with np.errstate(all="ignore"):  # the routes report bad values
+        seen = glance_at(data, grid.min(), l1_ratio, options)
+    hold = _TOP_HOLD * grid.min() if relative else seen.hold
+    return hold > 0 and not seen.is_mostly_zeros and is_quicker(expected_set(data, hold, 1.0))

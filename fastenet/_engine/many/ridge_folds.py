@@ -5,9 +5,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastenet._engine.base.routes import MOMENTS, WIDE_RIDGE, WORKING_SET, repays_held_out_formula
+from fastenet._engine.base.routes import (
+    ITERATED,
+    MOMENTS,
+    USUAL_ITERATIONS,
+    WIDE_RIDGE,
+    WORKING_SET,
+    held_out_seconds,
+    iteration_seconds,
+    repays_held_out_formula,
+)
 from fastenet._engine.base.sample import Sample
 from fastenet._engine.direct.solver import DirectSolver
+from fastenet._engine.iterated.lanczos import ridge_path
+from fastenet._engine.iterated.passes import Passes
 from fastenet._engine.ridge.held_out import BlurredError, Spectrum, held_out_residuals
 from fastenet._engine.solvers import grid_tops, prepare, solve_in_any_order
 from fastenet._engine.working_set.solver import WorkingSetSolver
@@ -16,7 +27,7 @@ from fastenet._inputs.folds import Folds
 from fastenet._kernels.machine.control import MODELS_FITTED
 from fastenet._kernels.machine.vectors import Array
 from fastenet._kernels.solver.models import EXTRAS
-from fastenet._kernels.solver.penalty import Options
+from fastenet._kernels.solver.penalty import Options, ridge_top
 from fastenet._runtime.job import Job
 
 from .cross_validation import Scores, blank_errors
@@ -27,8 +38,8 @@ _ACCURACY = 0.01  # of the root of tol, which is what a fitted fold would promis
 class RidgeFolds:
     """Fold f trains on all rows but rows[edges[f] : edges[f + 1]]."""
 
-    def __init__(self, data: Data, rows: Array, edges: Array, options: Options) -> None:
-        self.data, self.rows, self.edges, self.options = data, rows, edges, options
+    def __init__(self, data: Data, rows: Array, edges: Array, options: Options, rival: str) -> None:
+        self.data, self.rows, self.edges, self.options, self._rival = data, rows, edges, options, rival
         self.route = WORKING_SET if data.features > WIDE_RIDGE * data.rows else MOMENTS
         self._sample = Sample(data, data.weights)
 
@@ -43,6 +54,18 @@ class RidgeFolds:
             for part, some, residuals in held_out_residuals(spectrum, tests, shares, alphas, accuracy, job):
                 yield folds[part], tests[part], own[part], some, residuals
 
+    def _iterates_quickly(self, grid: Array, relative: bool, job: Job) -> bool:
+        """Only a trial shows how many products with X'X a path takes. That of the weakest alpha needs the most."""
+        data, sizes = self.data, np.diff(self.edges)
+        allowed = held_out_seconds(data, sizes, len(grid)) / (
+            len(sizes) * data.targets * iteration_seconds(data, False)
+        )
+        if allowed < USUAL_ITERATIONS:
+            return False
+        passes = Passes.over(data.with_target(0), self.options.intercept, job)
+        weakest = grid.min(keepdims=True) * (ridge_top(passes.summary, 0, self.options) if relative else 1.0)
+        return ridge_path(passes, weakest, self.options, allowed / 2) is not None
+
     def _whole(self, job: Job) -> DirectSolver | WorkingSetSolver:
         solver = prepare(self._sample, self.route, self.options, job)
         assert isinstance(solver, DirectSolver | WorkingSetSolver)
@@ -50,7 +73,9 @@ class RidgeFolds:
 
     @np.errstate(all="ignore")
     def scores(self, grid: Array, relative: bool, job: Job) -> Scores | None:
-        """None if the formula cannot be trusted."""
+        """None if the formula cannot be trusted, or the `rival` route proves to be quicker."""
+        if self._rival == ITERATED and self._iterates_quickly(grid[0], relative, job):
+            return None
         whole, targets = self._whole(job), self.data.targets
         alphas = grid * grid_tops(whole, targets, 0.0, job) if relative else grid.copy()
         if not (spectrum := whole.ridge_spectrum(job)):
@@ -89,4 +114,4 @@ def ridge_folds_for(
     if not (is_plain and data.weights.all() and grid.all() and np.all(grid == grid[0]) and (tests := folds.left_out())):
         return None
     repays = repays_held_out_formula(data, np.diff(tests[1]), grid.shape[1], route)
-    return RidgeFolds(data, *tests, options) if repays else None
+    return RidgeFolds(data, *tests, options, route) if repays else None

@@ -1,6 +1,5 @@
 """One target's path on a working set: solve on the few features that matter, and check the rest in one pass."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -60,14 +59,18 @@ class Search:
         alphas = alphas * self._begin(alphas[0], relative, start)
         if sketch := sketch_for(self.survey.sample, len(alphas), self.job):
             self.outside.use_sketch(sketch)
-        spent = 0.0
-        if not relative and (self.movable & ~self.forced).any():
-            may_iterate = len(alphas) == 1 and can_iterate(alphas[0], self.options)
-            for spent in self._approach(alphas[0]):  # noqa: B007
-                if may_iterate and self._is_crowded():
-                    if found := self._iterate(alphas[0]):
-                        return found
-                    may_iterate = False
+        spent, newcomers = 0.0, len(self.set.features) // 10  # at a guess
+        may_approach = not relative and (self.movable & ~self.forced).any()
+        may_iterate = len(alphas) == 1 and can_iterate(alphas[0], self.options)
+        # Grow the set by rough solves until a close one is likely to be the last.
+        while may_approach and spent < self.options.max_iter and self._is_too_soon(newcomers):
+            newcomers = self._solve_roughly(alphas[0], spent)
+            spent += self.rows[0, ITERATIONS]
+            if may_iterate and self._is_crowded():
+                if found := self._iterate(alphas[0]):
+                    return found
+                may_iterate = False
+            self._renew(alphas[0], alphas[0], True)
         return Models.from_nonzero_parts(self._rounds(alphas, spent), len(self.urges))
 
     def _begin(self, alpha: float, relative: bool, start: Array | None) -> float:
@@ -93,16 +96,11 @@ class Search:
         self.set.solve(top, 0, 0, True, self.job)
         return top[0, ALPHA]
 
-    def _approach(self, alpha: float) -> Iterator[float]:
-        """Grow the set by rough solves until a close one is likely to be the last. Yields the iterations so far."""
-        spent, newcomers = 0.0, len(self.set.features) // 10  # at a guess
-        while spent < self.options.max_iter and self._is_too_soon(newcomers):
-            self.rows[0, ALPHA] = alpha * self.outside.descend()
-            self.set.solve(self.rows, 0, 1, False, self.job, rough=True, carried=1, spent=spent)
-            spent += self.rows[0, ITERATIONS]
-            newcomers = self.outside.check(self.set.states(self.rows, _FIRST, self.job), np.array([alpha]))[0]
-            yield spent
-            self._renew(alpha, alpha, True)
+    def _solve_roughly(self, alpha: float, spent: float) -> int:
+        """On the way to `alpha`. Returns the number of violators there."""
+        self.rows[0, ALPHA] = alpha * self.outside.descend()
+        self.set.solve(self.rows, 0, 1, False, self.job, rough=True, carried=1, spent=spent)
+        return self.outside.check(self.set.states(self.rows, _FIRST, self.job), np.array([alpha]))[0]
 
     def _is_crowded(self) -> bool:
         """Whether the model is likely to have so much of X that passes over it all cost less than sweeps."""
