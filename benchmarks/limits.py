@@ -68,6 +68,6 @@ def limit_of(name: str, task: str, problem: Problem) -> float | None:
         return seconds_to_read(problem.X)
     if task == "resamples":
         n = sum(len(np.unique(rows)) for rows in problem.rows)
-    elif task != "path" or sparse.issparse(problem.X) or "real" in name or n < p or n * p < _LARGE:
+    elif task != "path" or sparse.issparse(problem.X) or "real" in name or "short" in name or n < p or n * p < _LARGE:
         return None
     return _best_seconds(lambda _: _multiply_adds(n * p * (p + 1) // 2 // len(ALL_CPUS), 0.5))
