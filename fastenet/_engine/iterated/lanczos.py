@@ -20,6 +20,7 @@ from .projected import solve_projected
 from .proximal import Patience
 
 _FEW_VECTORS = 200  # of the basis, which may take as much memory as two usual paths
+_TINY = 1e-100  # of c or A. The square of a much smaller remainder would underflow, and pass for convergence.
 _MARGIN = 0.5  # of the gap allowed. The rest is for rounding.
 
 
@@ -70,7 +71,7 @@ def _penalised_path(passes: Passes, alphas: Array, options: Options, allowed: fl
     sizes, process = norms[:p] * scales, _Process(passes, scales, alphas)
     room = max(_FEW_VECTORS, 2 * len(alphas), max(data.values.nbytes / 4, SMALL_WORKSPACE) / 8 / p)
     most = min(options.max_iter, room)
-    if not (alphas.min() > NEGLIGIBLE * sizes.max() ** 2 and 0 < process.links[0] < np.inf):
+    if not (alphas.min() > NEGLIGIBLE * sizes.max() ** 2 and _TINY < min(process.links[0], sizes.max() ** 2) < np.inf):
         return None
     excess = np.inf
     while not excess <= 1:

@@ -53,10 +53,8 @@ class _Iteration:
             iterations_instead, passes.data, passes.is_coded, l1_ratio=l1_ratio, targets=targets, may_round=alpha > 0
         )
         # Least squares is proved only once its objective or, on tall data, its gradient is down to rounding.
-        self.tol, self.is_tall_fit = (
-            options.tol if alpha else 0.0,
-            not alpha and passes.data.rows > passes.data.features,
-        )
+        self.tol = options.tol if alpha else 0.0
+        self.is_tall_fit = not alpha and passes.data.rows > passes.data.features
         p, self.count, self.aim = passes.data.features, 0, min(self.tol, _POLISH * options.aim)
         start = np.zeros(p) if start is None else np.array(start, float)
         self.state = begin(passes.summary, alpha, l1_ratio, options, start, passes.job.control)

@@ -57,9 +57,8 @@ class RidgeFolds:
     def _iterates_quickly(self, grid: Array, relative: bool, job: Job) -> bool:
         """Only a trial shows how many products with X'X a path takes. That of the weakest alpha needs the most."""
         data, sizes = self.data, np.diff(self.edges)
-        allowed = held_out_seconds(data, sizes, len(grid)) / (
-            len(sizes) * data.targets * iteration_seconds(data, False)
-        )
+        each = len(sizes) * data.targets * iteration_seconds(data, False)
+        allowed = held_out_seconds(data, sizes, len(grid)) / each
         if allowed < USUAL_ITERATIONS:
             return False
         passes = Passes.over(data.with_target(0), self.options.intercept, job)

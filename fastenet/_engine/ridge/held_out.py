@@ -36,10 +36,8 @@ def _least_eigenvalues(systems: Array) -> Array:
 
 def _blowup(spectrum: Spectrum, U: Array, penalties: Array, systems: Array) -> Array:
     """Of rounding, for each fold. Its system is nearly singular if its rows alone determine some direction."""
-    least, shrinkage = (
-        _least_eigenvalues(systems),
-        1 / np.maximum(spectrum.values + penalties[:, None] * spectrum.held, 0),
-    )
+    least = _least_eigenvalues(systems)
+    shrinkage = 1 / np.maximum(spectrum.values + penalties[:, None] * spectrum.held, 0)
     condition, is_free = (shrinkage * spectrum.scales).max(axis=1), spectrum.held == 0
     if not spectrum.targets:
         return condition + shrinkage.max(axis=1) / least
@@ -83,9 +81,7 @@ def held_out_residuals(
             systems, residuals = _products(spectrum, U, penalties)
             if Y is not None:
                 systems, residuals = np.eye(size) - systems, np.subtract(Y, residuals, residuals)
-            if (
-                some.start == 0
-                and not ROUNDING * _blowup(spectrum, U, penalties[:, 0], systems[:, 0]).max() <= accuracy
-            ):
+            blowup = _blowup(spectrum, U, penalties[:, 0], systems[:, 0]).max() if some.start == 0 else 0.0
+            if not ROUNDING * blowup <= accuracy:
                 raise BlurredError
             yield folds, some, residuals / systems if size == 1 else np.linalg.solve(systems, residuals)

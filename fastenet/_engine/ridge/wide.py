@@ -20,7 +20,7 @@ from fastenet._kernels.machine.vectors import LINE, Array, padded_size
 from fastenet._kernels.passes.dual import add_fitted, divide, factorise
 from fastenet._kernels.passes.gather import gather_dense
 from fastenet._kernels.passes.set_products import add_outer_products
-from fastenet._kernels.solver.penalty import ROUNDING, Options, penalty_terms
+from fastenet._kernels.solver.penalty import HUGE, ROUNDING, Options, penalty_terms
 from fastenet._kernels.solver.workspace import SPARE, TABLE_ROWS
 from fastenet._runtime.job import WORTH_A_THREAD, Job
 
@@ -44,6 +44,7 @@ def _gather(survey: Survey, features: Array, matrix: Array) -> None:
 class _Unpenalised:
     """An orthonormal `basis` of their columns, as rows. It `is_clear` unless they are only nearly dependent."""
 
+    @np.errstate(over="ignore")  # the general solver reports that
     def __init__(self, survey: Survey, features: Array) -> None:
         n, self.features = len(survey.rows), features
         columns = aligned_array((len(features), padded_size(n)))
@@ -51,7 +52,7 @@ class _Unpenalised:
         norms = np.linalg.norm(columns, axis=1, keepdims=True)
         left, values, right = np.linalg.svd(columns[:, :n] / norms, full_matrices=False)
         kept = values > _NULL
-        self.is_clear = bool(np.all(values[kept] > _CLEAR))
+        self.is_clear = bool(np.all(values[kept] > _CLEAR) and np.isfinite(norms).all())
         self.basis, self._to_coef = right[kept], (left[:, kept] / values[kept] / norms).T
 
     def removed_from(self, vectors: Array) -> Array:
@@ -176,6 +177,7 @@ def _solver_for(Z: _Scaled, free: _Unpenalised, alphas: Array) -> Callable[[Arra
     return lambda right: (shrinkage * (right @ vectors)) @ vectors.T
 
 
+@np.errstate(all="ignore")
 def _solve_alike(survey: Survey, first_target: int, alphas: Array, options: Options, job: Job) -> Models | None:
     """The targets have the same penalty factors."""
     if not (split := _split(survey, first_target, options, job)):
@@ -194,7 +196,10 @@ def _solve_alike(survey: Survey, first_target: int, alphas: Array, options: Opti
         left_over = Y - Z.fit(multipliers, coef)
         residuals = free.removed_from(left_over)
         misses = residuals - alphas[:, None] * multipliers
-        objectives = ((residuals**2).sum(axis=1) + alphas * np.einsum("aj,aj->a", coef, coef)) / 2
+        squares = np.einsum("aj,aj->a", coef, coef)
+        if not np.all((squares < HUGE) & ((squares > 1 / HUGE) | (floors == 0))):  # or the penalty is lost
+            return None
+        objectives = ((residuals**2).sum(axis=1) + alphas * squares) / 2
         gaps = (misses**2).sum(axis=1) / 2
         if np.all(gaps <= np.maximum(options.tol * objectives - floors, floors)):
             break

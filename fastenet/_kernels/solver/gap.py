@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastenet._kernels.compiler import inline, kernel
 from fastenet._kernels.machine.access import load, store
 from fastenet._kernels.machine.simd import (
@@ -76,7 +78,8 @@ def duality_gap(work: Work, residual_squares: float) -> tuple[float, float, floa
     squares = larger(residual_squares, 0.0)
     scaled_gap = lane_sum(scaled) + 0.5 * (1 - t) * (1 - t) * squares
     objective = 0.5 * squares + lane_sum(penalty)
-    return lane_sum(plain), scaled_gap, objective, notes.slack * size + notes.rounding * objective, lane_sum(energy)
+    plain_gap = lane_sum(plain) if lane_sum(plain) > -HUGE else np.inf  # a term at a far bound has overflowed
+    return plain_gap, scaled_gap, objective, notes.slack * size + notes.rounding * objective, lane_sum(energy)
 
 
 @inline
