@@ -42,13 +42,14 @@ def _rounding(seconds, keeps):
 _KEEP_CODES = {**_rounding(0.0, True), "single.WEAK_HOLD": 0, "rounded.plan.WEAK_HOLD": 0}
 _PATIENT = {"iterated.proximal.iterations_instead": lambda *_, **__: 999}
 _FORMULA = "many.ridge_folds.repays_held_out_formula"
+_BY_SPECTRUM = {"many.fold_sources.repays_fold_spectrum": lambda *_: True}
 # Each way's route, and the limits of the engine to lift for it.
 ROUTES = {
     "chosen": (None, {}),
-    "moments": ("moments", {"ridge.tall._LEAST_WORK": 0, "ridge.tall._COLUMNS_PER_MODEL": 999}),
+    "moments": ("moments", {"ridge.tall._LEAST_WORK": 0, "ridge.tall._COLUMNS_PER_MODEL": 999, **_BY_SPECTRUM}),
     "held out": (None, {_FORMULA: lambda *_: True}),
     "columns": ("columns", {}),
-    "working set": ("working set", {}),
+    "working set": ("working set", _BY_SPECTRUM),
     "streamed": (
         "working set",
         {
@@ -205,7 +206,7 @@ def run_case(seed):
     y, given = Y[:, 0], FORMS[form](X)
     options, l1_ratio = random_options(rng, n, p, unit), rng.choice([0, 0.1, 0.5, 0.99, 1, 1])
     route = (
-        ["iterated", "moments", "held out", route, route][seed % 5] if l1_ratio == 0 else route
+        ["iterated", "moments", "held out", "working set", route, route][seed % 6] if l1_ratio == 0 else route
     )  # ridge has solvers there
     weights = options.get("sample_weight", np.ones(n))
     top = fastenet.fit_path(X, y, 1, l1_ratio, **options).alphas[0]
@@ -228,14 +229,16 @@ def run_case(seed):
             assert_optimal(result, X, Y[:, 1], second, l1_ratio, 1, **options)
         elif entry == "path":
             result = fastenet.fit_path(given, y, 20, l1_ratio, **options)
-            for a in (0, 7, 19):
+            for a in (0, 7, 9 + seed % 10, 19):
                 on_rows(result, a, weights, result.alphas[a])
             Judge(X, y, 1.0, l1_ratio, **options).check_top(result.alphas[0], result.coef[0])
             sizes = np.abs(X) @ np.abs(result.coef.T) + np.abs(result.intercept)
             assert np.all(np.abs(result.predict(given) - X @ result.coef.T - result.intercept) <= 1e-12 * sizes)
         elif entry in ("cv", "targets cv"):
             cv, (targets, last) = random_folds(rng, weights), (y, ()) if entry == "cv" else (Y[:, ::-1], 1)
-            result = fastenet.fit_cv(given, targets, 8, l1_ratio, cv=cv, **options)
+            with mock.patch("fastenet._api.cv._is_path_large", return_value=seed % 7 < 2):
+                result = fastenet.fit_cv(given, targets, 8, l1_ratio, cv=cv, **options)
+            on_rows(result.path, (*np.atleast_1d(last), 4), weights, result.alphas[last][4])
             on_rows(result, last, weights, np.asarray(result.alpha)[last])
             assert np.isfinite(result.mse).all()
             train, test = list(check_cv(cv).split(X))[-1]

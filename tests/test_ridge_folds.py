@@ -1,6 +1,7 @@
 """Cross-validation of ridge by the formula for held-out rows, against a closed form for each fold."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import LeaveOneOut, RepeatedKFold, ShuffleSplit, TimeSeriesSplit, check_cv
 
 from fastenet import fit_cv
+from fastenet._engine.many import fold_sources
 from fastenet._engine.many.ridge_folds import RidgeFolds
+from fastenet._engine.ridge.spectrum import squared_misses
 
 from .data import regression
 from .judge import Judge, assert_optimal
@@ -125,3 +128,26 @@ def test_a_trial_decides_between_iterating_and_the_formula(summed, route):
     misses, _ = held_out_misses(X, y, np.arange(400), np.arange(400, 500), result.alphas[-1])
     assert result.route == route
     assert result.mse[-1, 4] == pytest.approx(np.mean(misses**2), rel=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(150, 60), (40, 300)])
+@pytest.mark.parametrize("kind", ["standardize", "zero weights", "no intercept", "covariates", "scales apart"])
+def test_each_fold_is_scored_from_its_own_spectrum_unless_that_is_blurred(kind, shape):
+    (X, Y), cv = regression(*shape, targets=40), TimeSeriesSplit(3, test_size=8)
+    X[:, :3], X[:, 4], X[:, 5] = np.eye(3)[np.arange(shape[0]) % 3], 7.0, X[:, 5] + 100
+    X[:, 6] *= 1e7 if kind == "scales apart" else 1
+    options = {
+        "standardize": {"standardize": True},
+        "zero weights": {"sample_weight": np.arange(shape[0]) % 4},
+        "no intercept": {"fit_intercept": False, "penalty_factor": np.resize([1, 0.3, np.inf, 2], shape[1])},
+        "covariates": {"penalty_factor": 1.0 * (np.arange(shape[1]) > 5)},
+        "scales apart": {"tol": 1e-9},
+    }[kind]
+    found = []
+    with mock.patch.object(
+        fold_sources, "squared_misses", lambda *given: found.append(squared_misses(*given)) or found[-1]
+    ):
+        result = fit_cv(X, Y, ALPHAS, 0.0, cv=cv, **options)
+    assert [errors is not None for errors in found] == [kind != "scales apart"] * 3
+    options.pop("tol", None)
+    check_errors(result, X, Y, cv, 1e-3 if kind == "scales apart" else 1e-7, **options)

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastenet import Moments, fit, fit_cv, fit_path
+from fastenet._engine.ridge.factor import Factor
+from fastenet._runtime.job import Job
 
 from .data import regression, with_covariates
 from .judge import Judge, assert_optimal
@@ -143,3 +145,13 @@ def test_least_squares_finds_a_signal_in_the_difference_of_two_columns(differenc
     result = fit(X, y, 0.0)
     assert result.converged
     assert result.objective == pytest.approx(best, rel=1e-3)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("size", "sides"), [(1, 1), (7, 3), (64, 9), (129, 300), (403, 17)])
+def test_a_factor_divides_many_right_hand_sides(size, sides, threads):
+    rng = np.random.default_rng(0)
+    X, right = rng.normal(size=(size + 3, size)), rng.normal(size=(sides, size))
+    factor = Factor(np.tril(X.T @ X), 0.5, sides, Job(threads))
+    assert_allclose(factor.divide(right) @ (X.T @ X + 0.5 * np.eye(size)), right, atol=1e-10)
+    assert factor.exists and not Factor(-X.T @ X, 0.0, sides, Job(threads)).exists

@@ -10,11 +10,14 @@ from fastenet._engine.base.sample import Sample
 from fastenet._engine.base.survey import Survey
 from fastenet._engine.working_set import sparse_set
 from fastenet._engine.working_set.dense_set import DenseSet
+from fastenet._engine.working_set.outside import Outside
 from fastenet._engine.working_set.sketch import Sketch
 from fastenet._engine.working_set.subproblem import Subproblem
 from fastenet._inputs.data import Data
 from fastenet._inputs.options import read_options
+from fastenet._kernels.machine.vectors import padded_size
 from fastenet._kernels.solver.models import EXTRAS
+from fastenet._kernels.solver.penalty import penalty_terms
 from fastenet._kernels.solver.saved import MEMBERS
 from fastenet._runtime.job import Job
 
@@ -132,7 +135,7 @@ def test_the_saved_factor_follows_the_set_as_features_come_and_go():
     (X, y), job = regression(900, 500, correlation=0.99), Job()
     data, centred, rng = Data(X, y), X - X.mean(axis=0), np.random.default_rng(0)
     options = read_options(data, True, False, None, None, False, 1e-6, 10_000)
-    subproblem = Subproblem(Survey(Sample(data, data.weights), True, job), 0, 1.0, options)
+    subproblem = Subproblem(Survey(Sample(data, data.weights), True, job), 0, 1.0, options, False)
     for newcomers, vacated in zip(np.split(np.arange(500), [70, 75, 480]), (0, 1, 1, 2), strict=True):
         subproblem.admit(newcomers, rng.choice(len(subproblem.features), vacated, replace=False), job)
         rows = np.zeros((1, len(subproblem.features) + EXTRAS))
@@ -143,3 +146,44 @@ def test_the_saved_factor_follows_the_set_as_features_come_and_go():
         columns = centred[:, subproblem.features[saved[MEMBERS, :size].astype(int)]]
         np.testing.assert_allclose(U.T @ U, columns.T @ columns, atol=1e-6)
     assert np.any(np.diff(saved[MEMBERS, :size]) < 0)  # a factor formed afresh would be in order
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize("convert", [np.array, sparse.csc_array])
+def test_the_ends_of_a_chord_bound_the_urges_between(convert, fit_intercept):
+    rng, alphas = np.random.default_rng(0), np.geomspace(0.1, 0.05, 15)
+    X, weights = (1 + rng.normal(size=(61, 90))) * (rng.random((61, 90)) < 0.4), rng.integers(3, size=61) * 1.0
+    data, roots = Data(convert(X), rng.normal(size=61), weights), np.sqrt(weights[weights > 0])
+    survey = Survey(Sample(data, data.weights), fit_intercept, Job())
+    options = read_options(data, fit_intercept, False, None, None, False, 1e-6, 100)
+    X = (X - fit_intercept * np.average(X, 0, weights))[weights > 0] * roots[:, None]
+    residuals = np.outer(alphas, X[:, 0] - X[:, 1])
+    residuals[5] += 1e-3 * X[:, 2] * np.sign(X[:, 2] @ residuals[5])  # which only a scan of that one would see
+    states, offsets = np.zeros((15, padded_size(len(roots) + 1))), rng.normal(size=15)
+    states[:, : len(roots)], states[:, -1] = (
+        residuals + np.outer(offsets, survey.unit * roots),
+        offsets * bool(survey.unit),
+    )
+    outside = Outside(survey, penalty_terms(survey.summary, 0, 1.0, options), Job())
+    assert len(outside.check((states, np.arange(15)), alphas)) == 15
+    urges = np.max(np.abs(residuals @ X) / alphas[:, None], axis=0) / weights.sum()
+    assert np.all((urges <= outside.urges + 1e-12) & (outside.urges < urges + 0.05))
+    assert outside.urges[2] == pytest.approx(urges[2])
+
+
+@pytest.mark.parametrize("convert", [np.array, sparse.csc_array])
+def test_a_path_needs_under_one_pass_for_ten_alphas(convert):
+    X, y = regression(80, 9000, correlation=0)
+    with mock.patch.object(Survey, "scan", autospec=True, side_effect=Survey.scan) as scans:
+        result = fit_path(convert(X), y, 200, 1.0, 0.1)
+    assert scans.call_count < 20
+    urges = np.abs(X.T @ (y[:, None] - result.predict(X))) / 80 / result.alphas
+    assert urges[result.coef.T == 0].max() < 1 + 1e-3
+
+
+def test_an_automatic_grid_starts_with_few_features():
+    X, y = regression(50, 20_000, correlation=0)
+    with mock.patch.object(Subproblem, "admit", autospec=True, side_effect=Subproblem.admit) as admitted:
+        path = fit_path(X, y, 5, 1.0, 0.9)
+    assert len(admitted.call_args_list[0].args[1]) < 20
+    assert path.alphas[0] == pytest.approx(np.abs(X.T @ (y - y.mean())).max() / 50)

@@ -1,18 +1,22 @@
 """`fit_cv`."""
 
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from fastenet._engine.base.models import Models
 from fastenet._engine.base.prediction import predict_rows
 from fastenet._engine.base.routes import MOMENTS, choose_route, gram_solve_seconds
+from fastenet._engine.base.sample import Sample
 from fastenet._engine.direct.solver import variances_of
 from fastenet._engine.many.choice import Choice, choose
-from fastenet._engine.many.cross_validation import Scores, cross_validate, fit_folds, out_of_fold, polish
+from fastenet._engine.many.cross_validation import Scores, cross_validate, fit_folds, out_of_fold, paths_on, refit
 from fastenet._engine.many.fold_sources import Family, MomentFolds, families
 from fastenet._engine.many.ridge_folds import RidgeFolds, ridge_folds_for
 from fastenet._engine.moments import Moments, stack_of
+from fastenet._engine.solvers import prepare
 from fastenet._errors import GridEdgeWarning
 from fastenet._inputs.data import Data
 from fastenet._inputs.folds import Folds, one_part_per_fold, read_folds
@@ -26,14 +30,17 @@ from fastenet._inputs.options import (
     read_running,
     read_start,
 )
-from fastenet._kernels.machine.control import ROWS_READ
+from fastenet._kernels.machine.control import MODELS_FITTED, ROWS_READ
 from fastenet._kernels.machine.vectors import Array
 from fastenet._kernels.solver.models import INTERCEPT
+from fastenet._kernels.solver.penalty import Options
 from fastenet._results.single import CVResult, PathResult
 from fastenet._runtime.job import Job
 lazy from fastenet._engine.partitions import moments_by_part, predict_by_each
 
 from .report import check_convergence, shaped, target_axis, warn, wrap
+
+_LARGE_PATH = 2**20  # coefficients
 
 
 def fit_cv(
@@ -96,22 +103,31 @@ def fit_cv(
         return families(problem, folds, route, options, job)
 
     job = Job(*running)
+    defers = not pieces and _is_path_large(problem, grid, ratios, formula.route if formula else route)
 
-    def work() -> tuple[Scores, Choice, Array]:
+    def work() -> tuple[Scores, Choice, Array, Models]:
         nonlocal formula
         count = folds.count if folds else len(parts.test)
         job.stage(ROWS_READ, folds.rows if folds else 0)
         if not (scores := formula.scores(grid, relative, job) if formula else None):
-            formula = None
-            scores = cross_validate(fold_source(job), count, problem.features, grid, relative, ratios, start, job)
+            formula, source = None, fold_source(job)
+            scores = cross_validate(source, count, problem.features, grid, relative, ratios, start, not defers, job)
+        elif not defers:
+            scores = scores._replace(path=paths_on(scores.whole, scores.alphas, ratios, None, job))
         choice = choose(scores.alphas, scores.mse)
         chosen = np.ravel_multi_index((range(problem.targets), choice.ratio, choice.by_rule(rule)), scores.alphas.shape)
-        return scores._replace(path=polish(scores, chosen, np.take(ratios, choice.ratio), job)), choice, chosen
+        return scores, choice, chosen, refit(scores, chosen, np.take(ratios, choice.ratio), start, job)
 
-    scores, choice, chosen = job.run(work, seconds)
-    check_convergence(scores.path.extras, options, len(scores.fold_failures) > 0)
-    tried = np.array(ratios if has_ratio_axis else ratios[0])
-    result = _wrap_choice(scores, choice, chosen, problem, tried, rule, formula.route if formula else route)
+    scores, choice, chosen, models = job.run(work, seconds)
+    path = scores.path and scores.path.replaced(chosen, models)
+    check_convergence((path or models).extras, options, len(scores.fold_failures) > 0)
+    tried, route_taken = np.array(ratios if has_ratio_axis else ratios[0]), formula.route if formula else route
+    result, wrap_path = _wrap_choice(scores, choice, chosen, models, problem, tried, rule, route_taken)
+    if path:
+        result.path = wrap_path(path)
+    else:
+        finish = _later_path(problem.copied(), route_taken, options, scores.alphas, ratios, running, seconds)
+        result._make_path = lambda: wrap_path(finish(chosen, models))
     if folds is not None:
         result._is_at_hand = None if pieces else _watch_for_changes(problem)
         result._second_pass = _second_pass(result, X, problem, folds, formula or fold_source, running, seconds)
@@ -127,8 +143,9 @@ def fit_cv(
 
 
 def _wrap_choice(
-    scores: Scores, choice: Choice, chosen: Array, problem: Any, ratios: Array, rule: str, route: str
-) -> CVResult:
+    scores: Scores, choice: Choice, chosen: Array, models: Models, problem: Any, ratios: Array, rule: str, route: str
+) -> tuple[CVResult, Callable[[Models], PathResult]]:
+    """The result, and a function that makes the models on all rows into its path."""
     axes, has_ratio_axis = target_axis(problem), ratios.ndim == 1
     targets, (_, _, count, folds) = np.arange(problem.targets), scores.mse.shape
     grid_axes = {**axes, **({"l1_ratio": len(ratios)} if has_ratio_axis else {}), "alpha": count}
@@ -138,9 +155,10 @@ def _wrap_choice(
         "route": route,
     }
     tried = ratios if has_ratio_axis else ratios.item()
-    return wrap(
+    names = SimpleNamespace(feature_names=problem.feature_names, target_names=problem.target_names)
+    result = wrap(
         CVResult,
-        scores.path.take(chosen),
+        models,
         axes,
         problem,
         alpha=shaped(scores.alphas.flat[chosen], axes),
@@ -149,11 +167,34 @@ def _wrap_choice(
         l1_ratio=shaped(ratios[choice.ratio], axes) if has_ratio_axis else tried,
         l1_ratios=tried,
         mse=scores.mse.reshape(*grid_axes.values(), folds),
-        path=wrap(PathResult, scores.path, grid_axes, problem, l1_ratio=tried, **shared),
         rule=rule,
         at_grid_edge=shaped(choice.still_falling, axes),
         **shared,
     )
+    return result, lambda path: wrap(PathResult, path, grid_axes, names, l1_ratio=tried, **shared)
+
+
+def _is_path_large(data: Data, grid: Array, ratios: list[float], route: str) -> bool:
+    """Whether the models on all rows would take more room than a copy of the data to make them from."""
+    is_stored_whole, size = route == MOMENTS or (data.is_dense and not any(ratios)), grid.size * len(ratios)
+    return is_stored_whole and size * data.features > max(data.values.size + data.Y.size, _LARGE_PATH)
+
+
+def _later_path(
+    data: Data, route: str, options: Options, alphas: Array, ratios: list[float], running: Any, seconds: float
+) -> Callable[[Array, Models], Models]:
+    def finish(chosen: Array, models: Models) -> Models:
+        job = Job(*running)
+
+        def work() -> Models:
+            solver = prepare(Sample(data, data.weights), route, options, job)
+            job.stage(MODELS_FITTED, alphas.size)
+            return paths_on(solver, alphas, ratios, None, job).replaced(chosen, models)
+
+        check_convergence((path := job.run(work, seconds)).extras, options)
+        return path
+
+    return finish
 
 
 def _watch_for_changes(data: Data) -> Callable[[], bool]:

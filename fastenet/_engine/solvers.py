@@ -19,7 +19,6 @@ from .iterated.lanczos import ridge_path
 from .iterated.passes import Passes
 from .iterated.proximal import iterate
 from .ridge.tall import suits_tall_ridge
-from .ridge.wide import is_wide
 from .working_set.solver import WorkingSetSolver
 
 _USUAL_ALPHAS = 100
@@ -89,7 +88,8 @@ def calls_blas(solver: Solver, alphas: Array) -> bool:
     """Whether it would solve ridge at these alphas by LAPACK and matrix products."""
     if isinstance(solver, DirectSolver):
         return suits_tall_ridge(solver.design, alphas, solver.options)
-    return isinstance(solver, WorkingSetSolver) and is_wide(solver.survey) and len(solver.options.bounds) == 0
+    ridge = solver.wide_ridge if isinstance(solver, WorkingSetSolver) else None
+    return bool(ridge and ridge.is_ready)
 
 
 def solve_in_any_order(

@@ -233,6 +233,10 @@ class Data:
         part.dense_targets = as_dense(part.Y)
         return part
 
+    def copied(self) -> Data:
+        """Without names, and safe from changes to the caller's arrays."""
+        return Data(*copy.deepcopy((self.X, self.Y, self.weights if len(self.weights) else None)), n_jobs=self._n_jobs)
+
     def with_weights(self, weights: Array) -> Data:
         weighted = copy.copy(self)
         weighted.weights = weights

@@ -1,6 +1,7 @@
 """The results of `fit`, `fit_path` and `fit_cv`."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,14 +58,21 @@ class CVResult(FitResult):
     alphas: Array
     l1_ratios: Any  # those that were tried; `l1_ratio` is the chosen one
     mse: Array  # the shape of `alphas`, then folds
-    path: PathResult
     rule: str
     alpha_min: Any
     alpha_1se: Any
     at_grid_edge: Any  # the error is still clearly falling at the smallest alpha
+    _make_path: Callable[[], PathResult]
     _oof: Array | None = None
     _second_pass: Callable[[], Array] | None = None
     _is_at_hand: Callable[[], bool] | None = None  # whether the second pass can be made without surprises
+
+    @cached_property
+    def path(self) -> PathResult:
+        """The models on all rows. If they take more room than the data, they are made on first use, from a copy."""
+        self.path = self._make_path()
+        vars(self).pop("_make_path", None)
+        return self.path
 
     @property
     def oof_predictions(self) -> Array | None:
@@ -83,7 +91,7 @@ class CVResult(FitResult):
 
     def __getstate__(self) -> dict[str, Any]:
         oof = self.oof_predictions if self._is_at_hand and self._is_at_hand() else self._oof
-        return {**super().__getstate__(), "oof_predictions": oof}
+        return {**super().__getstate__(), "path": self.path, "oof_predictions": oof}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

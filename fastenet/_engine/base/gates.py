@@ -4,7 +4,7 @@ import numpy as np
 
 from fastenet._inputs.options import for_target
 from fastenet._kernels.machine.vectors import Array
-from fastenet._kernels.passes.screen import ERROR, OUTSIDE, URGE, open_gates
+from fastenet._kernels.passes.screen import ERROR, NORM, OUTSIDE, URGE, open_gates
 from fastenet._kernels.solver.penalty import Options
 
 NEAR_MISS = 0.9  # an urge that earns a place in the set
@@ -40,7 +40,7 @@ class Gates:
         self.padded = open_gates(terms, unchecked, self.forced)
         gates = self.padded[:, : len(self.forced)]
         self.members, self.urges = gates[OUTSIDE], gates[URGE]  # a member has 1, and the set's own features 0
-        self.errors, self._height = gates[ERROR], np.inf
+        self.errors, self.norms, self._height = gates[ERROR], gates[NORM], np.inf
 
     def room(self, in_use: int) -> int:
         """How many features may join in one round."""

@@ -79,6 +79,15 @@ class Models(NamedTuple):
             return Models.from_rows(self.rows[positions])
         return Models(self.coef[positions], self.extras[positions])
 
+    def replaced(self, positions: Array, others: Models) -> Models:
+        """With `others` at some positions. It may be changed in place."""
+        if self.rows is not None and others.rows is not None:
+            self.rows[positions] = others.rows
+            return self
+        order = np.arange(len(self.extras))
+        order[positions] = len(order) + np.arange(len(positions))
+        return Models.join([self, others]).take(order)
+
     def unsorted(self, order: Array) -> Models:
         """Undo the sorting of each path's alphas by `order`, which has a row for each path or one for all."""
         firsts = np.arange(0, len(self.extras), order.shape[-1])[:, None]

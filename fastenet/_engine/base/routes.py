@@ -196,6 +196,12 @@ def repays_held_out_formula(data: Any, sizes: Array, alphas: int, route: str) ->
     return held_out_seconds(data, sizes, alphas) < len(sizes) * (_ROUND + path) and fits_in_memory(64.0 * rank**2)
 
 
+def repays_fold_spectrum(rank: int, features: int, tests: int, alphas: Array) -> bool:
+    """Whether a fold's eigenvectors give ridge's errors on its test rows sooner than its models would."""
+    directly = rank * (tests * (features + alphas.size) + 2 * rank * features * (rank < features))
+    return alphas.shape[1] > 1 and directly < alphas.size * features * (3 * rank + min(tests, 3 * features))
+
+
 def usual_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool = False) -> tuple[str, float]:
     """The route and its seconds. A `smooth` problem is ridge or least squares without bounds."""
     costs = costs_for(data, rows, alphas, folds)

@@ -1,6 +1,5 @@
 """What a working set needs to know of all the columns: their means and spreads, and their products with r."""
 
-import threading
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -119,6 +118,7 @@ class Survey:
         self._kept: Any = slice(None) if len(self.rows) == data.rows else self.rows
         self.roots = np.sqrt(weights[self._kept])
         self.weight = weights.sum()
+        self.unit = 0.0 if data.is_dense else self.weight**-0.5  # as `place_residuals` takes it
         self.summary = summary = blank_summary(p, data.targets, self.weight, -HEADER)
         describe_dense(data.Y, weights, weights, summary[p:], job)
         residual = data.Y[:, 0] - summary[p, MEAN] - summary[p, MEAN_REST]
@@ -132,8 +132,6 @@ class Survey:
         # X'y for the first target comes free.
         self.first_products = products.copy() if intercept else products + self.weight * summary[p, MEAN] * means
         self.shifts = means if intercept else np.zeros(p)
-        self.lock = threading.Lock()
-        self.spectrum: tuple[Array, ...] = ()  # of a wide ridge's system, which its targets share
 
     @cached_property
     def places(self) -> Array:
@@ -142,16 +140,16 @@ class Survey:
         places[self.rows] = np.arange(len(self.rows))
         return places
 
-    def target(self, t: int) -> Array:
-        """y as the solver sees it."""
-        mean, rest = self.summary[self.data.features + t, [MEAN, MEAN_REST]] * self.intercept
-        return (self.data.Y[self._kept, t] - mean - rest) * self.roots
+    def targets(self, some: slice) -> Array:
+        """As the solver sees them, a row for each."""
+        summary = self.summary[self.data.features :][some] * self.intercept
+        return (self.data.Y[self._kept, some].T - summary[:, MEAN, None] - summary[:, MEAN_REST, None]) * self.roots
 
     def residuals(self, states: Array, chosen: Array) -> Array:
         """Up to BATCH states of a design, as weighted residuals on all rows, in the layout that `scan` takes."""
         R, view = _room_for_residuals(self.columns, len(chosen))
-        unit, steps = 0.0 if self.data.is_dense else self.weight**-0.5, (stride // 8 for stride in view.strides)
-        place_residuals(states, chosen, unit, self.rows, self.roots, R.ravel(), *steps)
+        steps = (stride // 8 for stride in view.strides)
+        place_residuals(states, chosen, self.unit, self.rows, self.roots, R.ravel(), *steps)
         return R
 
     def scan(self, R: Array, wanted: Array, products: Array, job: Job) -> None:

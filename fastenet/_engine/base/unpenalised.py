@@ -5,7 +5,7 @@ import numpy as np
 from fastenet._kernels.machine.vectors import Array
 from fastenet._kernels.solver.conditioning import FAR_ALONG, NULL
 from fastenet._kernels.solver.models import GAP, INTERCEPT, OBJECTIVE
-from fastenet._kernels.solver.penalty import ROUNDING
+from fastenet._kernels.solver.penalty import HUGE, ROUNDING, Options, penalty_terms
 
 _CLEAR = 1e-8  # an eigenvalue of their correlations that X'X gives to several digits
 _NULL_SLACK = 16  # times the usual rounding, for the gradient along an exact dependence
@@ -42,3 +42,16 @@ class Unpenalised:
         rows[..., GAP] += self.blowup * ROUNDING * size**2 / (weight * rows[..., OBJECTIVE])
         slack = _NULL_SLACK * ROUNDING * np.minimum(size, FAR_ALONG * target_norm)
         return bool(np.all(rows[..., GAP] <= tol) and np.all(np.abs(left @ self._null) <= slack[..., None]))
+
+
+@np.errstate(divide="ignore")
+def ridge_terms(summary: Array, target: int, options: Options) -> tuple[Array, Array] | None:
+    """One over the root of each l2, or 0 for a feature that has none or stays at 0, and the unpenalised features.
+
+    None if there are other bounds, or an l2 has been capped.
+    """
+    _, l2, lower, upper = penalty_terms(summary, target, 0.0, options)
+    movable = lower < upper
+    if not np.where(movable, np.isinf(lower) & np.isinf(upper) & (l2 < HUGE), lower == 0).all():
+        return None
+    return np.where(movable & (l2 > 0), l2**-0.5, 0.0), np.flatnonzero(movable & (l2 == 0))

@@ -6,8 +6,10 @@ from typing import Any
 from fastenet._engine.base.models import Models, blank_models
 from fastenet._engine.base.routes import gram_solve_seconds
 from fastenet._engine.base.sample import Sample, blank_columns
-from fastenet._engine.ridge.held_out import Spectrum
+from fastenet._engine.base.unpenalised import ridge_terms
+from fastenet._engine.ridge.spectrum import Spectrum
 from fastenet._engine.ridge.tall import TallRidge, suits_tall_ridge
+from fastenet._inputs.data import Data
 from fastenet._inputs.options import ABSENT
 from fastenet._kernels.data.moments import HEADER, SQUARES, WEIGHT, complete
 from fastenet._kernels.machine.control import MODELS_FITTED
@@ -53,20 +55,28 @@ class DirectSolver:
         load_design(design, data.by_rows, data.dense_targets, *rows, options.intercept, job.control)
         return cls(design, data.features, options, lambda: sample)
 
-    def ridge_spectrum(self, job: Job) -> Spectrum | None:
-        assert self.sample
-        self._ridge = TallRidge(self.summary, self.options)
-        return self._ridge.spectrum(self.sample().data, job)
+    def _tall_ridge(self) -> TallRidge | None:
+        if not self._ridge and (terms := ridge_terms(self.summary, 0, self.options)):
+            self._ridge = TallRidge(self.summary, self.options.intercept, *terms)
+        return self._ridge
+
+    def ridge_spectrum(self, data: Data, for_formula: bool, job: Job) -> Spectrum | None:
+        """For predictions on any rows of `data`, or else for the held-out formula."""
+        ridge = self._tall_ridge() if isinstance(self.design, Gram) else None
+        return ridge.spectrum(data, job) if ridge else None
 
     def solve(
         self, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Array | None, job: Job
     ) -> Models:
         """A path for each row of `alphas`, which run downwards. `start` has a row for each too."""
-        if l1_ratio == 0 and (self._ridge or suits_tall_ridge(self.design, alphas, self.options)):
-            self._ridge = self._ridge or TallRidge(self.summary, self.options)
-            if found := self._ridge.solve(first_target, alphas, self.options.tol, job):
-                job.control[MODELS_FITTED] += alphas.size
-                return found
+        is_shared = l1_ratio == 0 and (self._ridge or suits_tall_ridge(self.design, alphas, self.options))
+        if (
+            is_shared
+            and (ridge := self._tall_ridge())
+            and (found := ridge.solve(first_target, alphas, self.options.tol, job))
+        ):
+            job.control[MODELS_FITTED] += alphas.size
+            return found
         rows = blank_models(alphas.shape, self.features, alphas, start)
         warm = int(start is not None)
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from fastenet._engine.base.models import Models, blank_models, mark_solved
 from fastenet._engine.base.routes import SMALL_WORKSPACE
+from fastenet._engine.base.unpenalised import ridge_terms
 from fastenet._kernels.machine.vectors import Array
-from fastenet._kernels.solver.penalty import NEGLIGIBLE, ROUNDING, Options, penalty_terms
+from fastenet._kernels.solver.penalty import NEGLIGIBLE, ROUNDING, Options
 from fastenet._runtime.limits import fits_in_memory
 
 from .passes import Passes, dot
@@ -65,13 +66,14 @@ def ridge_path(passes: Passes, alphas: Array, options: Options, allowed: float) 
 
 def _penalised_path(passes: Passes, alphas: Array, options: Options, allowed: float) -> Models | None:
     data, p, patience = passes.data, passes.data.features, Patience(max(options.aim, ROUNDING))
-    _, l2, lower, upper = penalty_terms(passes.summary, 0, 0.0, options)
-    scales = np.where(lower < upper, l2**-0.5, 0.0)
+    if not (terms := ridge_terms(passes.summary, 0, options)):
+        return None
+    scales = terms[0]
     norms = passes.norms()
     sizes, process = norms[:p] * scales, _Process(passes, scales, alphas)
     room = max(_FEW_VECTORS, 2 * len(alphas), max(data.values.nbytes / 4, SMALL_WORKSPACE) / 8 / p)
     most = min(options.max_iter, room)
-    if not (alphas.min() > NEGLIGIBLE * sizes.max() ** 2 and _TINY < min(process.links[0], sizes.max() ** 2) < np.inf):
+    if not (alphas.min() > NEGLIGIBLE * sizes.max() ** 2 > NEGLIGIBLE * _TINY and _TINY < process.links[0] < np.inf):
         return None
     excess = np.inf
     while not excess <= 1:

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,18 +15,18 @@ from fastenet._engine.solvers import Solver, calls_blas, grid_tops, solve_in_any
 from fastenet._inputs.folds import Folds
 from fastenet._kernels.machine.control import MODELS_FITTED
 from fastenet._kernels.machine.vectors import Array
-from fastenet._kernels.solver.models import GAP, ITERATIONS, STATUS
+from fastenet._kernels.solver.models import EXTRAS, GAP, ITERATIONS, STATUS
 from fastenet._kernels.solver.penalty import POLISH
 from fastenet._runtime.job import Job
 from fastenet._runtime.limits import require_memory
 
-from .fold_sources import Family
+from .fold_sources import Family, MomentFolds, errors_by_spectrum
 
 
 class Scores(NamedTuple):
     alphas: Array  # (targets, ratios, alphas)
     mse: Array  # (targets, ratios, alphas, folds)
-    path: Models  # on all rows
+    path: Models | None  # on all rows, if it was made along with the folds
     whole: Solver
     fold_failures: Array  # the extras of fold models that did not converge
 
@@ -36,9 +36,16 @@ def blank_errors(models: tuple[int, ...], folds: int) -> Array:
     return np.empty((*models, folds))
 
 
+def paths_on(solver: Solver, alphas: Array, ratios: list[float], start: Array | None, job: Job) -> Models:
+    """For `alphas` of the shape (targets, ratios, alphas), in that order."""
+    paths = [solve_in_any_order(solver, 0, alphas[:, r], False, ratio, start, job) for r, ratio in enumerate(ratios)]
+    by_target = np.arange(alphas.size).reshape(len(ratios), len(alphas), -1).swapaxes(0, 1).ravel()
+    return paths[0] if len(paths) == 1 else Models.join(paths).take(by_target)
+
+
 def cross_validate(
     families: Iterator[Family], folds: int, features: int, grid: Array, relative: bool, ratios: list[float],
-    start: Array | None, job: Job,
+    start: Array | None, with_path: bool, job: Job,
 ) -> Scores:  # fmt: skip
     targets, count = grid.shape
     mse = blank_errors((targets, len(ratios), count), folds)
@@ -47,37 +54,40 @@ def cross_validate(
     alphas = np.repeat(grid[:, None], len(ratios), axis=1)
     for r, ratio in enumerate(ratios if relative else []):
         alphas[:, r] *= grid_tops(whole, targets, ratio, job)
-    job.stage(MODELS_FITTED, alphas.size * (folds + 1) + relative * targets * np.count_nonzero(ratios))
+    job.stage(MODELS_FITTED, alphas.size * (folds + with_path) + relative * targets * np.count_nonzero(ratios))
     by_blas = not any(ratios) and calls_blas(whole, alphas[:, 0])  # whose threads would compete, in folds side by side
     step = max(1, SMALL_WORKSPACE // (8 if by_blas else 64) // (count * features))  # else, paths stay in cache
     starts = None if start is None else np.broadcast_to(start, (targets, features))
+    firsts, path, failures = range(0, targets, step), None, [np.empty((0, EXTRAS))]
 
-    def run(family: Family, inner: Job, fold: int | None) -> Any:
+    def run(family: Family, inner: Job, task: tuple[int | None, range]) -> None:
+        nonlocal path
+        fold, own_firsts = task
         if fold is None:
-            paths = [
-                solve_in_any_order(whole, 0, alphas[:, r], False, ratio, starts, inner)
-                for r, ratio in enumerate(ratios)
-            ]
-            by_target = np.arange(alphas.size).reshape(len(ratios), targets, count).swapaxes(0, 1).ravel()
-            return paths[0] if len(paths) == 1 else Models.join(paths).take(by_target)
-        solver, score, failures = family.solver(fold, inner), family.scorer(fold, by_blas), []
-        for r, ratio in enumerate(ratios):
-            for first in range(0, targets, step):
-                some = slice(first, first + step)
-                own_starts = None if starts is None else starts[some]
-                models = solve_in_any_order(solver, first, alphas[some, r], False, ratio, own_starts, inner)
-                errors = np.zeros(alphas[some, r].shape)
-                score(first, models, errors)
-                mse[some, r, :, fold] = errors
-                failures.append(models.extras[models.extras[:, STATUS] != 0])
-        return np.concatenate(failures)
+            path = paths_on(whole, alphas, ratios, starts, inner)
+            return
+        solver = family.solver(fold, inner)
+        if by_blas and (errors := errors_by_spectrum(family, fold, solver, alphas[:, 0], inner)) is not None:
+            mse[..., fold] = errors[:, None]
+            inner.control[MODELS_FITTED] += alphas.size
+            return
+        score = family.scorer(fold, by_blas)
+        for (r, ratio), first in product(enumerate(ratios), own_firsts):
+            some = slice(first, first + step)
+            own_starts = None if starts is None else starts[some]
+            models = solve_in_any_order(solver, first, alphas[some, r], False, ratio, own_starts, inner)
+            errors = np.zeros(alphas[some, r].shape)
+            score(first, models, errors)
+            mse[some, r, :, fold] = errors
+            failures.append(models.extras[models.extras[:, STATUS] != 0])
 
-    outcomes: list[Any] = []
     for family in chain([eldest], families):
-        members = [None] * (family is eldest) + [*family.members]
-        outer, inner = (job.share(job.threads), job.share(1)) if by_blas else (job, job.share(len(members)))
-        outcomes += outer.map(partial(run, family, inner), members)
-    path, *failures = outcomes
+        # Threads share out a fold's targets if a second solver for it costs only a merge.
+        pieces = min(job.threads, len(firsts)) if isinstance(family, MomentFolds) and not by_blas else 1
+        tasks: list[Any] = [(None, firsts)] * (with_path and family is eldest)
+        tasks += [(fold, firsts[i::pieces]) for fold in family.members for i in range(pieces)]
+        outer, inner = (job.share(job.threads), job.share(1)) if by_blas else (job, job.share(len(tasks)))
+        outer.map(partial(run, family, inner), tasks)
     return Scores(alphas, mse, path, whole, np.concatenate(failures))
 
 
@@ -93,22 +103,19 @@ def _solve_chosen(solver: Solver, alphas: Array, ratios: Array, start: Array | N
     return Models.join(job.map(solve_run, runs))
 
 
-def polish(scores: Scores, chosen: Array, ratios: Array, job: Job) -> Models:
-    """The path, with its models at the positions `chosen` made as accurate as `fit` makes them."""
-    path, solver = scores.path, copy.copy(scores.whole)
+def refit(scores: Scores, chosen: Array, ratios: Array, start: Array | None, job: Job) -> Models:
+    """The models at the positions `chosen` of the path, made as accurate as `fit` makes them."""
+    solver, alphas = copy.copy(scores.whole), scores.alphas.flat[chosen]
     solver.options = solver.options._replace(aim=solver.options.tol * POLISH)
-    before = path.take(chosen)
+    if scores.path is None:
+        starts = None if start is None else np.broadcast_to(start, (len(chosen), start.shape[-1]))
+        return _solve_chosen(solver, alphas, ratios, starts, job)
+    before = scores.path.take(chosen)
     if before.extras[:, GAP].max() <= solver.options.aim and not before.extras[:, STATUS].any():
-        return path
-    start = dense(before.coef)
-    after = _solve_chosen(solver, scores.alphas.flat[chosen], ratios, start, job)
+        return before
+    after = _solve_chosen(solver, alphas, ratios, dense(before.coef), job)
     after.extras[:, ITERATIONS] += before.extras[:, ITERATIONS]
-    if path.rows is not None and after.rows is not None:
-        path.rows[chosen] = after.rows
-        return path
-    positions = np.arange(len(path.extras))
-    positions[chosen] = len(positions) + np.arange(len(chosen))
-    return Models.join([path, after]).take(positions)
+    return after
 
 
 def fit_folds(families: Iterator[Family], folds: int, alphas: Array, ratios: Array, job: Job) -> list[Models]:

@@ -12,7 +12,14 @@ import numpy as np
 
 from fastenet._engine.base.models import Models
 from fastenet._engine.base.prediction import predict_rows
-from fastenet._engine.base.routes import FEW_PARTS, MOMENTS, READ_RATE, SMALL_WORKSPACE, moments_bytes
+from fastenet._engine.base.routes import (
+    FEW_PARTS,
+    MOMENTS,
+    READ_RATE,
+    SMALL_WORKSPACE,
+    moments_bytes,
+    repays_fold_spectrum,
+)
 from fastenet._engine.base.sample import (
     Sample,
     blank_moments,
@@ -23,7 +30,8 @@ from fastenet._engine.base.sample import (
     seconds_to_summarize,
 )
 from fastenet._engine.direct.solver import DirectSolver
-from fastenet._engine.solvers import Solver, prepare
+from fastenet._engine.ridge.spectrum import squared_misses
+from fastenet._engine.solvers import RidgePathSolver, Solver, prepare
 from fastenet._engine.working_set.sketch import SharedSketch
 from fastenet._inputs.data import IN_ORDER, Data
 from fastenet._inputs.folds import Folds, Parts
@@ -130,6 +138,23 @@ class MomentFolds:
 
 
 Family = RowFolds | MomentFolds
+
+
+@np.errstate(all="ignore")
+def errors_by_spectrum(family: Family, fold: int, solver: Solver, alphas: Array, job: Job) -> Array | None:
+    """Of ridge, by target and alpha, without forming its models. None if those are the better way."""
+    source = family if isinstance(family, RowFolds) else family.rows
+    if source is None or isinstance(solver, RidgePathSolver) or len(source.options.factors) > 1 or not alphas.all():
+        return None
+    data, test = source.data, source.folds.test(fold)
+    rank = min(data.rows - len(test), data.features)
+    if not (
+        repays_fold_spectrum(rank, data.features, len(test), alphas)
+        and (spectrum := solver.ridge_spectrum(data, False, job))
+    ):
+        return None
+    total = squared_misses(spectrum, test, data.features, alphas, source.options.tol, job)
+    return None if total is None else total / (data.weights[test].sum() if len(data.weights) else len(test))
 
 
 def _most_parts(data: Data, folds: int) -> int:

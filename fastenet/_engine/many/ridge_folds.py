@@ -1,6 +1,5 @@
 """Cross-validation of ridge without fitting the folds."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,8 +18,9 @@ from fastenet._engine.base.sample import Sample
 from fastenet._engine.direct.solver import DirectSolver
 from fastenet._engine.iterated.lanczos import ridge_path
 from fastenet._engine.iterated.passes import Passes
-from fastenet._engine.ridge.held_out import BlurredError, Spectrum, held_out_residuals
-from fastenet._engine.solvers import grid_tops, prepare, solve_in_any_order
+from fastenet._engine.ridge.held_out import BlurredError, held_out_residuals
+from fastenet._engine.ridge.spectrum import Spectrum
+from fastenet._engine.solvers import grid_tops, prepare
 from fastenet._engine.working_set.solver import WorkingSetSolver
 from fastenet._inputs.data import Data
 from fastenet._inputs.folds import Folds
@@ -32,8 +32,6 @@ from fastenet._runtime.job import Job
 
 from .cross_validation import Scores, blank_errors
 
-_ACCURACY = 0.01  # of the root of tol, which is what a fitted fold would promise of its residuals
-
 
 class RidgeFolds:
     """Fold f trains on all rows but rows[edges[f] : edges[f + 1]]."""
@@ -43,7 +41,7 @@ class RidgeFolds:
         self.route = WORKING_SET if data.features > WIDE_RIDGE * data.rows else MOMENTS
         self._sample = Sample(data, data.weights)
 
-    def _residuals(self, spectrum: Spectrum, alphas: Array, accuracy: float, job: Job) -> Iterator[tuple]:
+    def _residuals(self, spectrum: Spectrum, alphas: Array, tol: float, job: Job) -> Iterator[tuple]:
         """As `held_out_residuals`, with the numbers of the folds, their rows, and the weights of those."""
         sizes, weights = np.diff(self.edges), self._sample.weight_of_each_row()
         for size in np.flatnonzero(np.bincount(sizes)):
@@ -51,7 +49,7 @@ class RidgeFolds:
             tests = self.rows[self.edges[folds, None] + np.arange(size)]
             own = weights[tests]
             shares = 1 - own.sum(axis=1) / weights.sum()
-            for part, some, residuals in held_out_residuals(spectrum, tests, shares, alphas, accuracy, job):
+            for part, some, residuals in held_out_residuals(spectrum, tests, shares, alphas, tol, job):
                 yield folds[part], tests[part], own[part], some, residuals
 
     def _iterates_quickly(self, grid: Array, relative: bool, job: Job) -> bool:
@@ -77,25 +75,25 @@ class RidgeFolds:
             return None
         whole, targets = self._whole(job), self.data.targets
         alphas = grid * grid_tops(whole, targets, 0.0, job) if relative else grid.copy()
-        if not (spectrum := whole.ridge_spectrum(job)):
+        if not (spectrum := whole.ridge_spectrum(self.data, True, job)):
             return None
         order, mse = np.argsort(alphas[0]), blank_errors((targets, 1, grid.shape[1]), len(self.edges) - 1)
-        job.stage(MODELS_FITTED, mse.size + alphas.size)
-        accuracy = _ACCURACY * math.sqrt(self.options.tol)
+        job.stage(MODELS_FITTED, mse.size)
         try:
-            for folds, _, weights, some, residuals in self._residuals(spectrum, alphas[0, order], accuracy, job):
+            for folds, _, weights, some, residuals in self._residuals(
+                spectrum, alphas[0, order], self.options.tol, job
+            ):
                 errors = np.einsum("famt,famt->taf", residuals, residuals) / weights.sum(axis=1)
                 mse[:, 0, order[some, None], folds] = errors
                 job.control[MODELS_FITTED] += errors.size
         except BlurredError:
             return None
-        path = solve_in_any_order(whole, 0, alphas, False, 0.0, None, job)
-        return Scores(alphas[:, None], mse, path, whole, np.empty((0, EXTRAS)))
+        return Scores(alphas[:, None], mse, None, whole, np.empty((0, EXTRAS)))
 
     @np.errstate(all="ignore")
     def predictions(self, alphas: Array, job: Job) -> Array:
         """Out of fold, for each target at one of the alphas that were scored."""
-        spectrum = self._whole(job).ridge_spectrum(job)
+        spectrum = self._whole(job).ridge_spectrum(self.data, True, job)
         assert spectrum
         total, distinct = np.zeros(self.data.Y.shape), np.unique(alphas)
         for _, tests, weights, some, residuals in self._residuals(spectrum, distinct, np.inf, job):

@@ -3,27 +3,16 @@
 With H the hat matrix and r the residual, leaving out the rows I makes their residual (1 - H_II)^-1 r_I.
 """
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
 from fastenet._kernels.machine.vectors import Array
-from fastenet._kernels.solver.penalty import ROUNDING
 from fastenet._runtime.job import Job
 
+from .spectrum import Spectrum, is_blurred
+
 _CACHED = 2**16  # values
-
-
-class Spectrum(NamedTuple):
-    """H = U diag(1 / (values + alpha held)) U' on weighted rows. With no `targets`, that is (1 - H) / alpha."""
-
-    values: Array
-    held: Array  # 1, or 0 for a direction that has no penalty
-    scales: Array  # of the terms whose rounding is in each value
-    coordinates: Array  # U'y, with a column for each target
-    basis: Callable[[Array], Array]  # some rows of U
-    targets: Callable[[Array], Array] | None  # and of y
 
 
 class BlurredError(Exception):
@@ -60,7 +49,7 @@ def _products(spectrum: Spectrum, U: Array, penalties: Array) -> tuple[Array, Ar
 
 
 def held_out_residuals(
-    spectrum: Spectrum, tests: Array, shares: Array, alphas: Array, accuracy: float, job: Job
+    spectrum: Spectrum, tests: Array, shares: Array, alphas: Array, tol: float, job: Job
 ) -> Iterator[tuple[slice, slice, Array]]:
     """For some folds and some `alphas` at a time, weighted residuals of the shape (folds, alphas, rows, targets).
 
@@ -82,6 +71,6 @@ def held_out_residuals(
             if Y is not None:
                 systems, residuals = np.eye(size) - systems, np.subtract(Y, residuals, residuals)
             blowup = _blowup(spectrum, U, penalties[:, 0], systems[:, 0]).max() if some.start == 0 else 0.0
-            if not ROUNDING * blowup <= accuracy:
+            if is_blurred(blowup, tol):
                 raise BlurredError
             yield folds, some, residuals / systems if size == 1 else np.linalg.solve(systems, residuals)

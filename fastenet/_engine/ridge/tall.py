@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from fastenet._engine.base.models import Models, blank_models, mark_solved
-from fastenet._engine.base.survey import dense_part
 from fastenet._engine.base.unpenalised import Unpenalised
 from fastenet._inputs.data import Data
-from fastenet._kernels.data.moments import FEATURES, HEADER, MEAN, MEAN_REST, SQUARES, TARGETS, WEIGHT
+from fastenet._kernels.data.moments import FEATURES, HEADER, MEAN, SQUARES, TARGETS, WEIGHT
 from fastenet._kernels.machine.vectors import Array
 from fastenet._kernels.solver.designs import Gram
-from fastenet._kernels.solver.penalty import ROUNDING, Options, penalty_terms
+from fastenet._kernels.solver.penalty import ROUNDING, Options
 from fastenet._runtime.job import Job
 from fastenet._runtime.limits import fits_in_memory
 
-from .held_out import Spectrum
+from .factor import Factor
+from .spectrum import Spectrum, row_readers
 
 _LEAST_WORK = 2e5  # models times columns squared
 _COLUMNS_PER_TARGET, _COLUMNS_PER_MODEL = 200, 6  # up to which a factor, or an eigendecomposition, is repaid
@@ -49,15 +49,12 @@ def suits_tall_ridge(design: Any, alphas: Array, options: Options) -> bool:
 
 
 class TallRidge:
-    """`moments` are complete and finite."""
+    """`moments` are complete and finite. `scales` and the unpenalised `features` are from `ridge_terms`."""
 
     @np.errstate(all="ignore")
-    def __init__(self, moments: Array, options: Options) -> None:
-        _, l2, lower, upper = penalty_terms(moments, 0, 0.0, options)
-        self.moments, self.intercept, p = moments, options.intercept, len(l2)
-        self.norms, self.means = np.sqrt(moments[:p, :p].diagonal()), options.intercept * moments[:p, MEAN]
-        self.scales = np.where((lower < upper) & (l2 > 0), l2**-0.5, 0.0)
-        features = np.flatnonzero((lower < upper) & (l2 == 0))
+    def __init__(self, moments: Array, intercept: bool, scales: Array, features: Array) -> None:
+        self.moments, self.intercept, self.scales, p = moments, intercept, scales, len(scales)
+        self.norms, self.means = np.sqrt(moments[:p, :p].diagonal()), intercept * moments[:p, MEAN]
         self.free = Unpenalised(features, moments[features, :p])
         self._overlaps = self.free.whitening.T @ self.free.strip * self.scales  # of their basis with the other columns
         self.A = moments[:p, :p] * self.scales * self.scales[:, None]
@@ -72,29 +69,35 @@ class TallRidge:
         self._eigen = self._eigen or tuple(np.linalg.eigh(self.A))
         return self._eigen
 
-    def _divided(self, C: Array, alphas: Array) -> Array:
-        """Each row of C by A plus each of its alphas."""
+    def _divided(self, C: Array, alphas: Array, job: Job) -> tuple[Array, Array | None]:
+        """Each row of C by A plus each of its alphas, and the misses. A factor leaves only rounding, and gives None."""
         if _takes_one_factor(self.moments, alphas) and not self._eigen:
-            Z = np.linalg.solve(self.A + np.diag(np.full(len(self.A), alphas.max())), C.T).T
-            return np.repeat(Z, alphas.shape[1], axis=0)
+            factor = Factor(self.A, alphas.max(), len(C), job)
+            if factor.exists:
+                return np.broadcast_to(factor.divide(C)[:, None], (*alphas.shape, len(self.A))), None
         values, vectors = self._decomposed()
-        return ((C @ vectors)[:, None] / (values + alphas[..., None])).reshape(alphas.size, -1) @ vectors.T
+        Z = ((C @ vectors)[:, None] / (values + alphas[..., None])).reshape(alphas.size, -1) @ vectors.T
+        misses, Z = (Z @ self.A).reshape(*alphas.shape, -1), Z.reshape(*alphas.shape, -1)
+        misses += alphas[..., None] * Z - C[:, None]
+        return Z, misses
 
-    def _fill(self, models: Array, targets: Array, alphas: Array, tol: float) -> bool:
+    def _fill(self, models: Array, targets: Array, alphas: Array, tol: float, job: Job) -> bool:
         """`targets` are their rows of the moments."""
         p, weight, free, norms = len(self.A), self.moments[WEIGHT, HEADER], self.free, self.norms * self.scales
         means, explained = targets[:, MEAN, None], targets[:, free.features] @ free.whitening
         squares = targets[:, SQUARES, None] + (0.0 if self.intercept else weight * means**2)
         C = targets[:, :p] * self.scales - explained @ self._overlaps
-        Z = self._divided(C, alphas)
-        misses, Z = (Z @ self.A).reshape(*alphas.shape, p), Z.reshape(*alphas.shape, p)
-        misses += alphas[..., None] * Z - C[:, None]
-        fall = np.vecdot(explained, explained)[:, None] + np.vecdot(Z, C[:, None]) - np.vecdot(Z, misses)
-        objectives, size = (squares - fall) / 2, np.sqrt(squares) + np.abs(Z) @ norms
-        miss = np.sqrt(np.vecdot(misses, misses)) + free.blowup * ROUNDING * size * np.linalg.norm(norms)
-        gaps = miss**2 / (2 * alphas) + ROUNDING * size**2
+        Z, misses = self._divided(C, alphas, job)
+        size = np.sqrt(squares) + np.vecdot(np.abs(Z), norms)
+        fall = np.vecdot(explained, explained)[:, None] + np.vecdot(Z, C[:, None])
+        miss = free.blowup * ROUNDING * size * np.linalg.norm(norms)
+        if misses is None:  # the factor and its two substitutions each round as a product with A does
+            miss += 3 * ROUNDING * (size * np.linalg.norm(norms) + alphas * np.sqrt(np.vecdot(Z, Z)))
+        else:
+            fall, miss = fall - np.vecdot(Z, misses), miss + np.sqrt(np.vecdot(misses, misses))
+        objectives, gaps = (squares - fall) / 2, miss**2 / (2 * alphas) + ROUNDING * size**2
         np.multiply(Z, self.scales, models[..., :p])
-        intercepts = self.intercept * means - Z @ (self.scales * self.means)
+        intercepts = self.intercept * means - np.vecdot(Z, self.scales * self.means)
         mark_solved(models, intercepts, objectives / weight, gaps / np.maximum(objectives, 1e-300), 1)
         facts = targets[:, None, free.features], self.norms, np.sqrt(squares), self.means, weight
         return bool(np.all(gaps <= tol * objectives)) and (len(free.features) == 0 or free.restore(models, *facts, tol))
@@ -109,12 +112,12 @@ class TallRidge:
         step = len(alphas) if alphas.shape[1] == 1 else max(1, max(_FEW_MODELS, _CACHED // p) // alphas.shape[1])
         for some in (slice(first, first + step) for first in range(0, len(alphas), step)):
             job.check()
-            if not self._fill(rows[some], targets[some], alphas[some], tol):
+            if not self._fill(rows[some], targets[some], alphas[some], tol, job):
                 return None
         return Models.from_rows(rows)
 
     def spectrum(self, data: Data, job: Job) -> Spectrum | None:
-        """For the rows that the moments came from."""
+        """`data` has the rows that the moments came from, and may have others."""
         p, free, moments = data.features, self.free, self.moments[: data.features + data.targets]
         if not (free.is_clear and self._largest < np.inf):
             return None
@@ -128,18 +131,12 @@ class TallRidge:
         V[free.features, :p] = -free.whitening @ (self._overlaps @ vectors)
         constant = np.zeros(p + loose)
         constant[-1] = self.intercept / np.sqrt(self.moments[WEIGHT, HEADER])
-        means, rests = self.intercept * moments[:, MEAN], self.intercept * moments[:, MEAN_REST]
-        offsets, roots = constant - rests[:p] @ V, np.sqrt(data.weights)[:, None]
-
-        def basis(rows: Array) -> Array:
-            part = dense_part(data.X, rows, slice(None))
-            U = np.subtract(part, means[:p], part) @ V
-            U += offsets
-            return np.multiply(U, roots[rows], U) if len(roots) else U
-
-        def targets(rows: Array) -> Array:
-            return (data.Y[rows] - means[p:] - rests[p:]) * (roots[rows] if len(roots) else 1.0)
-
         held = 1.0 * (np.arange(p + loose) < p)
         scales = self.norms**2 @ V**2 + np.where(held, values[-1], 1.0)
-        return Spectrum(np.append(values, np.ones(loose)), held, scales, (moments[p:, :p] @ V).T, basis, targets)
+        return Spectrum(
+            np.append(values, np.ones(loose)),
+            held,
+            scales,
+            (moments[p:, :p] @ V).T,
+            *row_readers(V, constant, moments, self.intercept, data),
+        )

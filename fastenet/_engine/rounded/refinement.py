@@ -50,8 +50,7 @@ class _Refinement:
         self.proof, self.gates = Proof(rounded, terms, alpha), Gates(terms)
         if not self.proof.applies:
             raise _UnsuitedError
-        self.gates.errors[:], self.gates.members[rounded.features] = rounded.facts[NORMS, :p], 0.0
-        self._inverse_alpha = np.array([1 / alpha])
+        self.gates.norms[:], self.gates.members[rounded.features] = rounded.facts[NORMS, :p], 0.0
         self.coef, self.anchor = np.zeros(p), np.zeros(p)  # by slot
         self.gradient, self.squares = rounded.exact(self.coef)
         self.iterations = self.restarts = 0
@@ -118,9 +117,9 @@ class _Refinement:
     def _change(self) -> Array:
         return (self.coef - self.anchor)[: len(self.rounded.features)]
 
-    def _check(self, correlations: Array, blur: float = 0.0) -> bool:
-        """Set the urges. Returns whether the set leaves out a violator, given that r may have moved by `blur`."""
-        return bool(screen(correlations[None], self.gates.padded, self._inverse_alpha, np.array([blur]))[0])
+    def _check(self, correlations: Array, drift: float = 0.0) -> bool:
+        """Set the urges. Returns whether the set leaves out a violator, given that r may have moved by `drift`."""
+        return bool(screen(correlations[None], self.gates.padded, np.array([[0.0], [drift], [1 / self.alpha]]))[0])
 
     def _search(self) -> Array:
         """Grow the set by rough solves until the codes show no violator. Returns the last correlations."""

@@ -4,14 +4,19 @@ They are at 0. One whose correlation with the residual is within its penalty add
 set that leaves no violator outside has the gap of the whole problem.
 """
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
 from fastenet._engine.base.gates import Gates
 from fastenet._engine.base.sample import aligned_array
 from fastenet._engine.base.survey import Survey
+from fastenet._kernels.data.moments import MEAN, SQUARES
 from fastenet._kernels.machine.vectors import Array
+from fastenet._kernels.passes.gather import bends
 from fastenet._kernels.passes.scan import BATCH, NARROW
-from fastenet._kernels.passes.screen import DOWN, UP, screen
+from fastenet._kernels.passes.screen import BLUR, DOWN, DRIFT, INVERSE_ALPHA, TERMS, UP, screen
 from fastenet._kernels.solver.penalty import HUGE
 from fastenet._runtime.job import Job
 
@@ -19,7 +24,7 @@ from .sketch import Sketch
 
 _MOST_BLUR = 0.15  # of an urge, for all features but
 _BLURRED_FEATURES = 100
-_SHARP = np.zeros(BATCH)
+_LONGEST_REACH = 2 * BATCH - 1
 
 
 class Outside(Gates):
@@ -29,43 +34,70 @@ class Outside(Gates):
         self._products = aligned_array((NARROW + 1, self.padded.shape[1]))
         self._violators = np.empty(0, np.int64)
         self._sketch: Sketch | None = None
+        self.reach = _LONGEST_REACH  # how many alphas the next pass can be expected to check
 
+    def _usual(self, sizes: Array) -> float:
+        """The size over its l1 per alpha that only a few features exceed."""
+        relative = sizes * self.padded[[UP, DOWN], : len(sizes)].max(axis=0)
+        rank = max(len(relative) - _BLURRED_FEATURES, 0)
+        return np.partition(relative, rank)[rank]
+
+    @cached_property
+    def _usual_norm(self) -> float:
+        summary = self.survey.summary[: len(self.norms)]
+        self.norms[:] = np.sqrt(
+            summary[:, SQUARES] + (not self.survey.intercept) * self.survey.weight * summary[:, MEAN] ** 2
+        )
+        return self._usual(self.norms)
+
+    @np.errstate(all="ignore")
     def use_sketch(self, sketch: Sketch) -> None:
         """From now on an urge may be an upper bound. A feature that is wrongly let in just stays at 0."""
-        self._sketch = sketch
-        self.errors[:] = self._sketch.errors
-        with np.errstate(over="ignore"):
-            relative = sketch.errors * self.padded[[UP, DOWN], : len(sketch.errors)].max(axis=0)
-        rank = max(len(relative) - _BLURRED_FEATURES, 0)
-        self._usual_error = np.partition(relative, rank)[rank]
+        self._sketch, self.errors[:] = sketch, sketch.errors
+        self._usual_error = self._usual(sketch.errors)
 
+    @np.errstate(all="ignore")  # alpha may be 0
     def check(self, states: tuple[Array, Array] | None, alphas: Array) -> Array:
-        """Set the urges, and count each residual's violators. None stands for the first target's y."""
-        inverse_alphas, blurs = 1 / np.maximum(alphas, 1 / HUGE), _SHARP
+        """Set the urges, and count the violators of the first residuals: all, or at least BATCH.
+
+        None stands for the first target's y.
+        """
+        knots, drifts = self._knots(states, alphas)
+        terms = np.zeros((TERMS, len(knots)))
+        terms[DRIFT], terms[INVERSE_ALPHA] = drifts, 1 / np.maximum(alphas[knots], 1 / HUGE)
         if states is None:
             self._products[0, : len(self.urges)] = self.survey.first_products
         else:
             if len(alphas) > NARROW and len(self._products) < BATCH:
                 self._products = aligned_array((BATCH, self._products.shape[1]))
-            blurs = self._scan(self.survey.residuals(*states), inverse_alphas)
-        counts = screen(self._products, self.padded, inverse_alphas, blurs)
+            terms[BLUR] = self._scan(self.survey.residuals(states[0], states[1][knots]), terms[INVERSE_ALPHA])
+        counts = screen(self._products, self.padded, terms)
         self._violators = (self.urges > 1).nonzero()[0]
-        return counts
+        return counts if knots[-1] < len(knots) else np.interp(np.arange(len(alphas)), knots, counts)
+
+    def _knots(self, states: Any, alphas: Array) -> tuple[Array, Array | float]:
+        """The residuals to scan, and their drifts. Where a path is nearly straight, they answer for those between."""
+        if len(alphas) > BATCH:
+            knots = np.arange(BATCH) * (len(alphas) - 1) // (BATCH - 1)
+            drifts = bends(*states, self.survey.unit, self.survey.roots, alphas, knots)
+            if self._usual_norm * np.max(drifts / alphas[knots]) < _MOST_BLUR:
+                return knots, drifts
+            self.reach = BATCH
+        return np.arange(min(len(alphas), BATCH)), 0.0
 
     def has_violators(self) -> bool:
         """Whether some from the last check are still outside."""
         return bool(np.count_nonzero(self.members[self._violators]))
 
-    def _scan(self, R: Array, inverse_alphas: Array) -> Array:
+    def _scan(self, R: Array, inverse_alphas: Array) -> Array | float:
         """Set the products, from the sketch if that would wrongly let in few features. Returns the blurs."""
         if self._sketch and len(inverse_alphas) > NARROW:
             data = self.survey.data
             by_columns = (R if data.X.flags.c_contiguous else R.T)[: data.rows]
             norms = np.hypot.reduce(by_columns)
-            with np.errstate(over="ignore", invalid="ignore"):  # alpha may be 0
-                blur = self._usual_error * np.max(norms[: len(inverse_alphas)] * inverse_alphas)
-            if blur < _MOST_BLUR:
+            blurs = norms[: len(inverse_alphas)]
+            if self._usual_error * np.max(blurs * inverse_alphas) < _MOST_BLUR:
                 self._sketch.scan(by_columns, norms, self.survey.shifts, self._products, self.job)
-                return norms
+                return blurs
         self.survey.scan(R, self.members, self._products, self.job)
-        return _SHARP
+        return 0.0

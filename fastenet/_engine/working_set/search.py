@@ -6,7 +6,7 @@ import numpy as np
 
 from fastenet._engine.base.gates import NEAR_MISS, most_eager
 from fastenet._engine.base.models import Models, nonzero_part
-from fastenet._engine.base.routes import can_iterate, has_outgrown
+from fastenet._engine.base.routes import MOST_UNPENALISED, can_iterate, has_outgrown
 from fastenet._engine.base.survey import Survey
 from fastenet._engine.iterated.passes import Passes, dot
 from fastenet._engine.iterated.proximal import iterate
@@ -38,11 +38,11 @@ class OutgrownError(Exception):
 
 class Search:
     def __init__(
-        self, survey: Survey, target: int, l1_ratio: float, options: Options, may_outgrow: bool, job: Job
+        self, survey: Survey, target: int, alphas: Array, l1_ratio: float, options: Options, may_outgrow: bool, job: Job
     ) -> None:
         self.survey, self.target, self.options, self.job = survey, target, options, job
-        self.set = Subproblem(survey, target, l1_ratio, options)
-        self.l1_ratio, self.may_outgrow = l1_ratio, may_outgrow
+        self.set = Subproblem(survey, target, l1_ratio, options, len(alphas) > BATCH)
+        self.alphas, self.l1_ratio, self.may_outgrow = alphas, l1_ratio, may_outgrow
         self.haste = 1  # a multiple of the usual number of candidates
         self.near_miss = NEAR_MISS if survey.data.is_dense else _SPARSE_NEAR_MISS
         terms = penalty_terms(survey.summary, target, l1_ratio, options)
@@ -53,10 +53,10 @@ class Search:
         self.urges = self.outside.urges
         self.rows = np.zeros((0, EXTRAS))  # the last finished models, and then those being worked on
 
-    def path(self, alphas: Array, relative: bool, start: Array | None) -> Models:
-        if len(alphas) == 1 and not (relative or self.survey.data.is_dense):
+    def path(self, relative: bool, start: Array | None) -> Models:
+        if len(self.alphas) == 1 and not (relative or self.survey.data.is_dense):
             self.haste = _SPARSE_HASTE
-        alphas = alphas * self._begin(alphas[0], relative, start)
+        alphas = self.alphas * self._begin(self.alphas[0], relative, start)
         if sketch := sketch_for(self.survey.sample, len(alphas), self.job):
             self.outside.use_sketch(sketch)
         spent, newcomers = 0.0, len(self.set.features) // 10  # at a guess
@@ -87,8 +87,9 @@ class Search:
                 self.set.solve(self.rows, 0, 0, False, self.job)
             states = self.set.fresh_states(self.rows, self.job)
         self.outside.check(states, np.array([1.0 if relative else alpha]))
-        wanted = self._candidates(0.0 if relative else self.near_miss)
-        wanted[self.urges.argmax()] = True  # so that the set is never empty
+        wanted = self._candidates(self.near_miss * (self.urges.max() if relative else 1.0))
+        # The solver is quicker if unpenalised features are under half of the set. And the set is never empty.
+        wanted[most_eager(self.urges, ~self.forced, min(int(self.forced.sum()), MOST_UNPENALISED) + 1)] = True
         self._admit(wanted, False)
         if not relative:
             return 1.0
@@ -129,7 +130,7 @@ class Search:
     def _rounds(self, alphas: Array, approach: float) -> list[tuple[Array, ...]]:
         """Each round solves a few alphas and checks them together. Returns the `nonzero_part` that each finishes."""
         self.rows[0, ALPHA] = alphas[0]
-        finished, done = [], 0
+        finished, done, reach = [], 0, BATCH
         # Rows that are finished, rows solved before, and alphas to begin.
         history, carried, fresh = 0, int(approach > 0), BATCH - 1
         # For each row being worked on: its iterations so far, and whether its violators are all in the set.
@@ -146,11 +147,13 @@ class Search:
             covered = np.append(covered, np.zeros(len(upcoming), bool)) & (working[:, ITERATIONS] == 0) | is_whole
             spent += working[:, ITERATIONS]
             working[:, ITERATIONS] = spent
-            doubtful = np.flatnonzero(~covered)[:BATCH]
+            doubtful = np.flatnonzero(~covered)[:reach]
             if len(doubtful):
                 states = self.set.states(self.rows, history + doubtful, self.job)
                 violators = self.outside.check(states, working[doubtful, ALPHA])
+                doubtful = doubtful[: len(violators)]
                 covered[doubtful] = violators == 0
+                reach = self.outside.reach if self.set.is_light else BATCH
                 exhausted = doubtful[~covered[doubtful] & (spent[doubtful] >= self.options.max_iter)]
                 working[exhausted, GAP], working[exhausted, STATUS], covered[exhausted] = 1.0, ITERATION_LIMIT, True
 
@@ -159,7 +162,7 @@ class Search:
             done += passed
             self.job.control[MODELS_FITTED] += passed
             self.rows, history = self.rows[max(history + passed - 2, 0) :], min(history + passed, 2)
-            carried, fresh = len(self.rows), max(BATCH - int((~covered).sum()), 0)
+            carried, fresh = len(self.rows), max(reach - int((~covered).sum()), 0)
 
             if len(doubtful) and done < len(alphas):
                 # A row that was not just checked may owe part of its gap to any feature in the set.

@@ -1,6 +1,7 @@
 """The solver for wide and sparse data, and for single fits that need few of many columns."""
 
 import contextlib
+import threading
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +12,9 @@ from fastenet._engine.base.sample import Sample, moments_of
 from fastenet._engine.base.survey import Survey
 from fastenet._engine.direct.orthogonal import resolve
 from fastenet._engine.direct.solver import DirectSolver
-from fastenet._engine.ridge.held_out import Spectrum
-from fastenet._engine.ridge.wide import solve_wide_ridge, wide_spectrum
+from fastenet._engine.ridge.spectrum import Spectrum
+from fastenet._engine.ridge.wide import WideRidge, wide_ridge_for
+from fastenet._inputs.data import Data
 from fastenet._kernels.data.moments import complete
 from fastenet._kernels.machine.vectors import Array
 from fastenet._kernels.solver.designs import Gram
@@ -28,7 +30,7 @@ class WorkingSetSolver:
     def __init__(self, sample: Sample, options: Options, job: Job) -> None:
         self.sample, self.options, self._job = sample, options, job
         self.survey = Survey(sample, options.intercept, job)
-        self.summary = self.survey.summary
+        self.summary, self._lock = self.survey.summary, threading.Lock()
         self._may_outgrow = sample.data.is_dense and MOMENTS in route_costs(sample.size, sample.data.features)
 
     @cached_property
@@ -37,15 +39,35 @@ class WorkingSetSolver:
         complete(moments, self.options.intercept)
         return Gram(moments)
 
-    def ridge_spectrum(self, job: Job) -> Spectrum | None:
-        return wide_spectrum(self.survey, self.options, job)
+    @cached_property
+    def wide_ridge(self) -> WideRidge | None:
+        return wide_ridge_for(self.survey, 0, self.options)
+
+    def ridge_spectrum(self, data: Data, for_formula: bool, job: Job) -> Spectrum | None:
+        """As `DirectSolver.ridge_spectrum`."""
+        if not (ridge := self.wide_ridge):
+            return None
+        return ridge.dual_spectrum(job) if for_formula else ridge.spectrum(data, job)
+
+    def _solve_wide(self, first_target: int, alphas: Array, job: Job) -> Models | None:
+        is_shared = len(self.options.factors) <= 1
+        step = len(alphas) if is_shared else 1
+
+        def solve_alike(t: int) -> Models | None:
+            ridge = self.wide_ridge if is_shared else wide_ridge_for(self.survey, first_target + t, self.options)
+            if not (ridge and ridge.is_ready):
+                return None
+            return ridge.solve(first_target + t, alphas[t : t + step], self.options.tol, job.share(len(alphas) // step))
+
+        each = job.map(solve_alike, range(0, len(alphas), step))
+        return Models.join(each) if all(each) else None  # type: ignore[arg-type]
 
     def solve(
         self, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Array | None, job: Job
     ) -> Models:
         """As `DirectSolver.solve`."""
         has_no_l1 = l1_ratio == 0 or not alphas.any()
-        if has_no_l1 and (found := solve_wide_ridge(self.survey, first_target, alphas, self.options, job)):
+        if has_no_l1 and (found := self._solve_wide(first_target, alphas, job)):
             return found
         if has_no_l1 and len(self.options.bounds) == 0 and self.sample.data.features <= self.sample.size:
             l1_ratio = 0.0  # least squares selects every feature, so the set starts with them all
@@ -54,11 +76,11 @@ class WorkingSetSolver:
         def solve_target(t: int) -> Models:
             target, models = first_target + t, None
             with contextlib.suppress(OutgrownError):
-                models = Search(self.survey, target, l1_ratio, self.options, self._may_outgrow, inner).path(
-                    alphas[t], relative, None if start is None else start[t]
+                models = Search(self.survey, target, alphas[t], l1_ratio, self.options, self._may_outgrow, inner).path(
+                    relative, None if start is None else start[t]
                 )
             if models is None:
-                with self.survey.lock:  # so that targets side by side form it once
+                with self._lock:  # so that targets side by side form it once
                     gram = self._gram
                 direct = DirectSolver(gram, self.sample.data.features, self.options, lambda: self.sample)
                 return direct.solve(

@@ -33,8 +33,9 @@ def lengthened(array: Array, used: int, size: int) -> Array:
 
 
 class SparseSet:
-    def __init__(self, survey: Survey, target_state: Array) -> None:
+    def __init__(self, survey: Survey, target_state: Array, is_path: bool) -> None:
         self.survey, self.target_state = survey, target_state
+        self._sweeping = _SWEEPING * (1 + is_path)  # on a path, X'X serves later rounds too
         self.usual_size = survey.data.features
         self._values, self._rows, self._offsets = np.empty(0), np.empty(0, np.uint32), np.empty(0)
         self._starts = np.zeros(1, np.int64)
@@ -63,7 +64,7 @@ class SparseSet:
         """None if the columns themselves are the better to solve on."""
         columns, rows, lengths = self._columns, len(self.survey.rows), self._columns.stops - self._columns.starts
         count, earlier = len(lengths), self.design if isinstance(self.design, Gram) else None
-        to_spare = (_SWEEPING * columns.entries - _GRAM_ENTRY * count * count) / SPARSE_RATE - _SET_UP
+        to_spare = (self._sweeping * columns.entries - _GRAM_ENTRY * count * count) / SPARSE_RATE - _SET_UP
         if to_spare <= 0 or 2 * count > rows:  # nearer to square, X'X may be too near singular
             return None
         old = count - newcomers if earlier else 0

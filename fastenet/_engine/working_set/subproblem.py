@@ -19,18 +19,21 @@ from .dense_set import DenseSet
 from .sparse_set import SparseSet, lengthened
 
 _MOST_KEPT = 20  # states
+_LIGHT = 0.1  # of X's entries
 
 
 class Subproblem:
     """A feature keeps its slot while it stays, so that only newcomers are read from X."""
 
-    def __init__(self, survey: Survey, target: int, l1_ratio: float, options: Options) -> None:
+    def __init__(self, survey: Survey, target: int, l1_ratio: float, options: Options, is_path: bool) -> None:
         self.survey, self.target, self.options = survey, target, options
         self.features = np.empty(0, np.int64)
         is_dense, n = survey.data.is_dense, len(survey.rows)
         self.target_state = aligned_array((1, padded_size(n + (not is_dense))))
-        self.target_state[0, :n] = survey.target(target)
-        self._columns = (DenseSet if is_dense else SparseSet)(survey, self.target_state)
+        self.target_state[:, :n] = survey.targets(slice(target, target + 1))
+        self._columns = (
+            DenseSet(survey, self.target_state) if is_dense else SparseSet(survey, self.target_state, is_path)
+        )
         self.usual_size = self._columns.usual_size
         self._l1_ratio, self._kept, self._saved = l1_ratio, ABSENT, ABSENT
 
@@ -67,6 +70,13 @@ class Subproblem:
         problem = self._columns.design, 0, self._l1_ratio, options
         solve_in_bundles(*problem, rows, first, warm, relative, self._kept, self._saved, job)
         control[MODELS_FITTED] = fitted  # they count once they are checked
+
+    @property
+    def is_light(self) -> bool:
+        """Whether a few more features would cost less than another pass over X."""
+        design, data = self._columns.design, self.survey.data
+        entries = len(self.features) * data.rows if data.is_dense else getattr(design, "entries", 0)
+        return isinstance(design, Gram) or entries < _LIGHT * data.values.size
 
     def fresh_states(self, rows: Array, job: Job) -> tuple[Array, Array]:
         """The residuals of some models, as states and the positions to read there."""

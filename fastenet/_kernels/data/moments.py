@@ -82,14 +82,15 @@ def merge(parts: Array, members: Array, merged: Array) -> None:
 
 
 @inline
-def mirror(moments: Array, start: int, stop: int) -> None:
-    """Copy the rows start..stop of the lower triangle to the upper."""
+def mirror(moments: Array, start: int, stop: int, upwards: bool) -> None:
+    """Copy the rows start..stop of the lower triangle to the upper, or else from it."""
     for first in range(start & -LANES, stop, LANES):
         for j in range(0, first, LANES):
-            transpose(moments, first, j, moments, first)
+            source, target = (first, j) if upwards else (j, first)
+            transpose(moments, source, target, moments, source)
         for a in range(first, smaller(first + LANES, stop)):
             for j in range(first, a):
-                moments[j, a] = item(moments, (a, j))
+                moments[a, j] = moments[j, a] = item(moments, (a, j) if upwards else (j, a))
 
 
 @entry
@@ -101,4 +102,4 @@ def complete(moments: Array, intercept: bool) -> None:
             pull = moments[WEIGHT, HEADER] * moments[a, MEAN]
             for j in range(smaller(a + 1, features)):
                 moments[a, j] += pull * moments[j, MEAN]
-    mirror(moments, 0, features)
+    mirror(moments, 0, features, True)

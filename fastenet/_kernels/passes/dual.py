@@ -4,26 +4,8 @@ from typing import Any
 
 from fastenet._kernels.compiler import entry, inline
 from fastenet._kernels.data.lines import line_pass
-from fastenet._kernels.data.moments import mirror
 from fastenet._kernels.machine.simd import splat
 from fastenet._kernels.machine.vectors import Array
-from fastenet._kernels.solver.factor import eliminate, solve_factored
-from fastenet._kernels.solver.workspace import SPARE
-
-
-@entry
-def factorise(K: Array, size: int, alpha: float, table: Array, control: Array) -> bool:
-    """Make the lower triangle of K into the factor of K + alpha I. False if a pivot fails."""
-    mirror(K, 0, size)
-    for i in range(size):
-        K[i, i] += alpha
-    return eliminate(K, table, 0, size, control)
-
-
-@entry
-def divide(K: Array, size: int, table: Array) -> None:
-    """Divide table[SPARE] by the matrix that was factorised."""
-    solve_factored(K, table, SPARE, size)
 
 
 @inline

@@ -5,7 +5,7 @@ import numpy as np
 from fastenet._kernels.compiler import entry, inline
 from fastenet._kernels.data.storage import Dense, Sparse
 from fastenet._kernels.machine.access import item, load, load_strided, load_up_to, prefetch, store
-from fastenet._kernels.machine.simd import LANES, smaller
+from fastenet._kernels.machine.simd import LANES, first_lanes, lane_sum, root, smaller, splat
 from fastenet._kernels.machine.vectors import LINE, Array, add_listed_rows, list_nonzero, padded
 from fastenet._kernels.solver.designs import SparseColumns, first_entry_from
 
@@ -129,3 +129,25 @@ def place_residuals(
             for i in range(first, smaller(first + _RUN, len(rows))):
                 residual = item(states, (item(chosen, b), i)) - multiple * item(roots, i)
                 R[np.uint64(b * step + item(rows, i) * row_step)] = residual * item(roots, i)
+
+
+@entry
+def bends(states: Array, chosen: Array, unit: float, roots: Array, alphas: Array, knots: Array) -> Array:
+    """For each of the `knots` among the chosen residuals, its drift: how far those beside it are off their chord.
+
+    On the chord both the correlations and the penalty are linear in alpha, so its ends have the greatest urges.
+    """
+    drifts, last = np.zeros(len(knots)), padded(len(roots) + 1) - 1
+    for k in range(len(knots) - 1):
+        left, right = knots[k], knots[k + 1]
+        for middle in range(left + 1, right):
+            t = (alphas[middle] - alphas[left]) / (alphas[right] - alphas[left])
+            a, b, c = states[chosen[left]], states[chosen[middle]], states[chosen[right]]
+            multiple, squares = unit * (b[last] - (1 - t) * a[last] - t * c[last]) if unit else 0.0, splat(0.0)
+            for i in range(0, len(roots), LANES):
+                off = load(b, i) - (1 - t) * load(a, i) - t * load(c, i)
+                off = first_lanes(off - multiple * load_up_to(roots, i, len(roots) - i), len(roots) - i)
+                squares += off * off
+            for end in range(k, k + 2):  # a NaN is kept
+                drifts[end] = np.maximum(drifts[end], root(lane_sum(squares)) * (alphas[knots[end]] / alphas[middle]))
+    return drifts

@@ -11,8 +11,9 @@ from fastenet._kernels.machine.vectors import Array, padded, zeros
 from fastenet._kernels.solver.penalty import HUGE
 
 # Rows of the gates. UP and DOWN are 1 / (l1 per alpha) for a feature that may move that way, and else 0.
-# OUTSIDE is 1 or 0. ERROR times a residual's blur bounds the error of a correlation.
-UP, DOWN, OUTSIDE, ERROR, URGE, GATE_ROWS = range(6)
+# OUTSIDE is 1 or 0. A correlation is off by at most ERROR times its residual's *blur*, plus NORM times its *drift*.
+UP, DOWN, OUTSIDE, ERROR, NORM, URGE, GATE_ROWS = range(7)
+BLUR, DRIFT, INVERSE_ALPHA, TERMS = range(4)  # for each residual
 
 
 @entry
@@ -32,23 +33,24 @@ def open_gates(terms: Array, unchecked: Array, forced: Array) -> Array:
 
 
 @inline
-def _urge(products: Array, gates: Array, inverse_alphas: Array, blurs: Array, b: int, j: int) -> Any:
-    correlation, margin = load(products, (b, j)), load(gates, (ERROR, j)) * item(blurs, b)
+def _urge(products: Array, gates: Array, terms: Array, b: int, j: int) -> Any:
+    margin = load(gates, (ERROR, j)) * item(terms, (BLUR, b)) + load(gates, (NORM, j)) * item(terms, (DRIFT, b))
+    correlation = load(products, (b, j))
     up, down = (margin + correlation) * load(gates, (UP, j)), (margin - correlation) * load(gates, (DOWN, j))
-    return larger(up, down) * item(inverse_alphas, b)
+    return larger(up, down) * item(terms, (INVERSE_ALPHA, b))
 
 
 @entry
-def screen(products: Array, gates: Array, inverse_alphas: Array, blurs: Array) -> Array:
+def screen(products: Array, gates: Array, terms: Array) -> Array:
     """Count each residual's violators outside the set, and set URGE to the largest over the residuals."""
-    counts = np.empty(len(inverse_alphas))
+    counts = np.empty(terms.shape[1])
     for b in range(len(counts)):
         counts[b] = 0.0
     for j in range(0, gates.shape[1], LANES):
         most, outside = splat(0.0), load(gates, (OUTSIDE, j))
         for b in range(len(counts)):
-            most = larger(_urge(products, gates, inverse_alphas, blurs, b, j), most)
+            most = larger(_urge(products, gates, terms, b, j), most)
         store(gates, (URGE, j), most)
         for b in range(len(counts) * any_lane(if_greater(most, 1.0, outside, 0.0))):
-            counts[b] += lane_sum(if_greater(_urge(products, gates, inverse_alphas, blurs, b, j), 1.0, outside, 0.0))
+            counts[b] += lane_sum(if_greater(_urge(products, gates, terms, b, j), 1.0, outside, 0.0))
     return counts

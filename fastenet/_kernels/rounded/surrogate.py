@@ -65,7 +65,7 @@ def finish_gram(gram: Array, facts: Array, features: Array, old: int, summary: A
             store(gram, (a, b), scaled + item(facts, (_OFFSET, a)) * load(facts, (_OFFSET, b)))
         for column in range(HEADER + 1, 0):
             gram[a, column] = summary[j, column]
-    mirror(gram, old, count)
+    mirror(gram, old, count, True)
     for a in range(count):
         for b in range(count, padded(count)):
             gram[a, b] = 0.0

@@ -7,68 +7,14 @@ whole registers can be used. A little damping on the diagonal makes dependent co
 from typing import Any
 
 from fastenet._kernels.compiler import by_type, inline, kernel
-from fastenet._kernels.machine.access import item, load, place_of, store
+from fastenet._kernels.machine.access import item, load, store
 from fastenet._kernels.machine.control import stopped
 from fastenet._kernels.machine.simd import LANES, larger, root, smaller
-from fastenet._kernels.machine.tiles import WORD, add_products, low_bits
 from fastenet._kernels.machine.vectors import LINE, Array, add_four_rows, add_row, clear_row, dot, four_dots, four_items
 
 from .designs import Columns, Gram, SparseColumns, column_add, column_dot, four_products, sizes
+from .elimination import eliminate
 from .workspace import DIAGONAL, FACE, FACTORED, L2, MARKS, PIVOT_INVERSE, SPARE, STEP, Work
-
-_CACHED_COLUMNS = 256
-
-
-@inline
-def _subtract_panel(U: Array, panel: int, depth: int, first: int, last: int, left: int, right: int, few: bool) -> None:
-    """Take the products of up to WORD rows from a block. If it has `few` columns, reading the panel takes the time."""
-    chosen, coming = (low_bits(depth), 0), place_of(U, panel * U.shape[1] + first + LINE)
-    middle = smaller(left + 2 * LANES, right) if few else left  # up to here, ask for the next block's part of it
-    for start, stop, step in ((left, middle, U.strides[0]), (middle, right, 0)):
-        part = (first, start), (last - first, stop - start)
-        add_products(U, (panel, first), (panel, start), chosen, -1.0, U, *part, -1, coming, step)
-
-
-@inline
-def _finish_rows(U: Array, table: Array, first: int, last: int, old: int, new: int) -> bool:
-    start = larger(first, old)
-    for i in range(first, last):
-        for t in range(first, i):
-            add_row(U, t, -item(U, (t, i)), U, i, start, new)
-        if i >= old:
-            if not U[i, i] > 0:
-                return False
-            table[PIVOT_INVERSE, i] = 1 / root(U[i, i])
-            for j in range(larger(i - LINE, 0), i + 1):
-                U[i, j] = 0.0
-        for j in range(start, new, LANES):
-            store(U, (i, j), load(U, (i, j)) * item(table, (PIVOT_INVERSE, i)))
-    return True
-
-
-@kernel
-def eliminate(U: Array, table: Array, old: int, new: int, control: Array) -> bool:
-    """Turn columns old..new of U from matrix entries into factor entries. False if a pivot fails.
-
-    It takes a band of rows at a time, so that each part of the rows above is used several times while in cache.
-    """
-    top = 0
-    while top < new:
-        bottom = smaller(top + WORD, old if top < old else new)
-        for left in range(larger(top, old), new, _CACHED_COLUMNS):
-            right, few = smaller(left + _CACHED_COLUMNS, new), left == old
-            for panel in range(0, top, WORD):
-                for first in range(top, bottom, LINE):
-                    last = smaller(first + LINE, bottom)
-                    _subtract_panel(U, panel, top - panel, first, last, larger(left, first), right, few)
-        for first in range(top, bottom, LINE):
-            last = smaller(first + LINE, bottom)
-            if first > top:
-                _subtract_panel(U, top, first - top, first, last, larger(first, old), new, first < old)
-            if stopped(control) or not _finish_rows(U, table, first, last, old, new):
-                return False
-        top = bottom
-    return True
 
 
 def _fill_dense(design: Any, work: Work, old: int, new: int) -> int:
@@ -111,7 +57,7 @@ def _append(design: Any, work: Work, old: int, new: int) -> bool:
         U[column, column] = table[DIAGONAL, j] * (1 + work.notes[0].damping) + table[L2, j]
         for i in range(larger(column - LINE, 0), column):
             U[column, i] = 0.0
-    return eliminate(U, table, old, new, work.control)
+    return eliminate(U, table, (0, new), old, new, work.control)
 
 
 @inline

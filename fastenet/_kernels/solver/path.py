@@ -8,7 +8,7 @@ from fastenet._kernels.compiler import allocator, entry, inline, kernel
 from fastenet._kernels.data.moments import HEADER, MEAN, WEIGHT, shape_of
 from fastenet._kernels.machine.access import item
 from fastenet._kernels.machine.control import MODELS_FITTED, stopped
-from fastenet._kernels.machine.simd import larger, root, smaller
+from fastenet._kernels.machine.simd import clip, larger, root, smaller
 from fastenet._kernels.machine.vectors import Array, list_nonzero, padded
 
 from .designs import AHEAD, column_dot, sizes
@@ -49,23 +49,32 @@ def work_for(design: Any, control: Array) -> Work:
     return work_keeping(design, np.empty((0, 0)), np.empty((0, 0)), control)
 
 
+@kernel
+def _ample_alpha(work: Work) -> float:
+    """One whose l1 term would hold every penalised feature at 0, even if it were parallel to y."""
+    table, most = work.table, 0.0
+    for j in range(work.notes[0].features):
+        if table[L1_PER_ALPHA, j] > 0 and table[LOWER, j] < table[UPPER, j]:
+            most = larger(most, table[NORM, j] * root(work.notes[0].target_squares) / table[L1_PER_ALPHA, j])
+    return most if most > 0 else 1.0
+
+
 @inline
 def _largest_useful_alpha(design: Any, work: Work, alpha: float) -> float:
     """The alpha from which on no penalised feature leaves the model in `work`, whose ridge term is at `alpha`.
 
     If none ever would, it is one that is large in the units of the data.
     """
-    table, last, top, ample = work.table, work.notes[0].features - 1, 0.0, 0.0
+    table, last, top = work.table, work.notes[0].features - 1, 0.0
     for j in range(work.notes[0].features):
         w, product = table[COEF, j], column_dot(design, j, smaller(j + AHEAD, last), work.states, STATE)
         pull = product - alpha * table[L2_PER_ALPHA, j] * w
         weight = table[L1_PER_ALPHA, j]
         if weight > 0 and table[LOWER, j] < table[UPPER, j]:
             most = table[NORM, j] * root(work.notes[0].target_squares)
-            ample = larger(ample, most / weight)
             if abs(pull) > _MERE_ROUNDING * most and (w < table[UPPER, j] if pull > 0 else w > table[LOWER, j]):
                 top = larger(top, abs(pull) / weight)
-    return top if top > 0 else ample if ample > 0 else 1.0
+    return top if top > 0 else _ample_alpha(work)
 
 
 @inline
@@ -117,7 +126,7 @@ def _solve_rows(
             return INTERRUPTED
         if not resumed:
             notes.iterations = 0
-            set_alpha(work, models[row, ALPHA] if row >= first else OVERWHELMING)
+            set_alpha(work, models[row, ALPHA] if row >= first else clip(_ample_alpha(work), OVERWHELMING, HUGE))
             notes.drift = np.inf
             if row >= first:
                 start_model(design, work, options.aim, models, row, warm)

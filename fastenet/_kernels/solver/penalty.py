@@ -163,16 +163,32 @@ def set_problem(work: Work, summary: Array, target: int, l1_ratio: float, option
         store(table, (UPPER, j), smaller(load(table, (UPPER, j)), load(table, (COEF, j)) + reach))
 
 
+@inline
+def _cap_would_show(work: Work) -> bool:
+    """A penalty may be capped at HUGE only if that still holds its coefficient at 0, to within rounding."""
+    table, target_norm, shows = work.table, root(work.notes[0].target_squares), False
+    for j in range(work.notes[0].features):
+        l1, l2 = table[L1, j], table[L2, j]
+        is_capped = larger(larger(l1, l2), larger(table[L1_PER_ALPHA, j], table[L2_PER_ALPHA, j])) >= HUGE
+        is_held = l1 > table[NORM, j] * target_norm or ROUNDING * l2 > table[DIAGONAL, j]
+        shows |= is_capped and not (is_held and table[LOWER, j] <= 0 <= table[UPPER, j])
+    return shows
+
+
 @kernel
 def set_alpha(work: Work, alpha: float) -> None:
     table, notes = work.table, work.notes[0]
-    loose = moved = splat(0.0)
+    loose = moved = strongest = splat(0.0)
     for j in range(0, notes.features, LANES):
-        l2 = smaller(alpha * load(table, (L2_PER_ALPHA, j)), HUGE)
+        l1_per_alpha, l2_per_alpha = load(table, (L1_PER_ALPHA, j)), load(table, (L2_PER_ALPHA, j))
+        l2 = smaller(alpha * l2_per_alpha, HUGE)
         moved = larger(moved, magnitude(l2 - load(table, (L2, j))))
-        store(table, (L1, j), smaller(alpha * load(table, (L1_PER_ALPHA, j)), HUGE))
+        strongest = larger(strongest, larger(l1_per_alpha, l2_per_alpha))
+        store(table, (L1, j), smaller(alpha * l1_per_alpha, HUGE))
         store(table, (L2, j), l2)
         store(table, (INVERSE, j), 1.0 / larger(load(table, (DIAGONAL, j)) + l2, _VANISHING))
         loose = larger(loose, 1.0 - firmness(table, j, root(notes.target_squares)))
     notes.unpenalised = lane_max(loose) > 0
     notes.stale = notes.factored > 0 and (notes.stale or lane_max(moved) > 0)
+    if alpha > 0 and larger(alpha, 1.0) * lane_max(strongest) >= HUGE and _cap_would_show(work):
+        notes.target_squares = np.nan
