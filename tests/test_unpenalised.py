@@ -9,6 +9,7 @@ from benchmarks.datasets import dense, text_like
 from fastenet import fit, fit_path
 
 from .judge import assert_optimal
+from .stress import forced
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -56,3 +57,11 @@ def test_wide_ridge_resolves_nearly_equal_covariates():
     apart[:, 1], close[:, 1] = difference, X[:, 0] + 1e-6 * difference
     expected, result = (fit(A, y + difference, 0.5, 0, penalty_factor=factors) for A in (apart, close))
     assert result.objective == pytest.approx(expected.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("way", ["iterated", "moments", "working set"])
+def test_a_standardised_column_of_ones_stands_for_the_intercept(way):
+    X, y = dense(np.random.default_rng(0), 60, 90, 0.5)
+    with forced(way):
+        path = fit_path(np.column_stack([X, np.ones(60)]), y + 9, [1, 0.1], 0, fit_intercept=False, standardize=True)
+    assert_allclose(path.objective, fit_path(X, y + 9, [1, 0.1], 0, standardize=True).objective, 1e-5)

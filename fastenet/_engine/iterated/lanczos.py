@@ -66,7 +66,8 @@ def ridge_path(passes: Passes, alphas: Array, options: Options, allowed: float) 
 
 def _penalised_path(passes: Passes, alphas: Array, options: Options, allowed: float) -> Models | None:
     data, p, patience = passes.data, passes.data.features, Patience(max(options.aim, ROUNDING))
-    if not (terms := ridge_terms(passes.summary, 0, options)):
+    # `standardize` leaves a constant column unpenalised, whatever its factor.
+    if not (terms := ridge_terms(passes.summary, 0, options)) or len(terms[1]):
         return None
     scales = terms[0]
     norms = passes.norms()
