@@ -76,7 +76,7 @@ def _solve_dense(target: _Target) -> _Found:
 
     may_iterate = can_iterate(alpha, options) and n * p > _SMALL and repays(p)
     may_round = unpenalised <= MOST_UNPENALISED and rounded_seconds(n, p, FEW_SIGNALS)[0] < usual
-    seconds, room, rounded, must_iterate = usual, None, None, False
+    seconds, room, rounded, must_iterate, has_failed = usual, None, None, False, False
     if may_round or may_iterate:
         seen = glance_at(data, *penalty)
         seconds, room = plan_rounding(data, route, usual, seen, l1_ratio) if may_round else (usual, None)
@@ -85,7 +85,7 @@ def _solve_dense(target: _Target) -> _Found:
             rounded = Rounded(data, options.intercept, seen.shifts, all_blocks, job) if coded else None
             if found := target.iterate_on(rounded or Passes.over(data, options.intercept, job)):
                 return found
-            may_iterate = False
+            may_iterate, has_failed = False, True
         elif may_iterate and coded and (room is not None or targets > 1):
             must_iterate = room is None  # or else the targets had better share X'X
             room = all_blocks if repays(expected_set(data, seen.hold, 1.0), _APART if must_iterate else 1) else room
@@ -93,7 +93,7 @@ def _solve_dense(target: _Target) -> _Found:
         return *strip, STRIP
     if room is not None:
         rounded = rounded or Rounded(data, options.intercept, seen.shifts, room, job)
-        refined = refine(rounded, *penalty, start, may_iterate and room > 0)
+        refined = refine(rounded, *penalty, start, may_iterate and room > 0, has_failed)
         if refined and (refined[1] == ITERATED or not must_iterate):
             return refined[0], rounded.summary, refined[1]
     return None

@@ -8,10 +8,8 @@ import numpy as np
 from fastenet._engine.base.routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE
 from fastenet._engine.base.sample import aligned_array, blank_gram, odd_width
 from fastenet._engine.base.survey import Survey
-from fastenet._kernels.data.blocks import BLOCK_ROWS
 from fastenet._kernels.machine.vectors import LINE, Array
-from fastenet._kernels.passes.dual import add_fitted
-from fastenet._kernels.passes.gather import gather_dense
+from fastenet._kernels.passes.dual import add_system, fit_columns
 from fastenet._kernels.passes.set_products import add_outer_products
 from fastenet._runtime.job import WORTH_A_THREAD, Job
 
@@ -61,7 +59,7 @@ class ScaledColumns:
     """
 
     def __init__(self, survey: Survey, scales: Array) -> None:
-        self.survey, self.scales, self._features = survey, scales, np.flatnonzero(scales)
+        self.survey, self.scales, self._facts = survey, scales, (survey.rows, survey.roots, survey.shifts, scales)
         self.rows = len(survey.rows)
         self._width = odd_width(self.rows + LINE)
 
@@ -72,24 +70,13 @@ class ScaledColumns:
             part = _centred(self.survey, some)
             yield some, np.multiply(part, self.scales[some], part)
 
-    def _blocks(self, start: int, stop: int, job: Job) -> Iterator[tuple[slice, Array]]:
-        """Of the features that have a scale, as padded rows."""
-        survey, matrix = self.survey, aligned_array((BLOCK_ROWS, self._width), np.empty)
-        for some in (slice(first, min(first + BLOCK_ROWS, stop)) for first in range(start, stop, BLOCK_ROWS)):
-            job.check()
-            features = self._features[some]
-            block, shifts = matrix[: len(features)], survey.shifts[features]
-            gather_dense(survey.columns, survey.rows, survey.roots, features, shifts, block, np.arange(len(block)))
-            yield some, np.multiply(block, self.scales[features, None], block)
-
     def system(self, free: FreeColumns, by_blas: bool, job: Job) -> Array:
         """K, of which only the lower triangle must be right."""
-        survey, n, count = self.survey, self.rows, len(self._features)
+        survey, n, count = self.survey, self.rows, len(self.scales)
 
         def add_span(span: tuple[int, int]) -> Array:
             products = blank_gram(n)
-            for _, block in self._blocks(*span, job):
-                add_outer_products(block, len(block), 0, n, products)
+            add_system(survey.columns, self._facts, *span, products, job.control)
             return products
 
         if by_blas:
@@ -112,21 +99,13 @@ class ScaledColumns:
 
     def fit(self, multipliers: Array, coef: Array, by_blas: bool, job: Job) -> Array:
         """Set coef = multipliers Z, and return coef Z'. Each has a row for each model."""
-        n, count = self.rows, len(self._features)
+        n, count = self.rows, len(self.scales)
         if by_blas:
             fitted = np.zeros(multipliers.shape)
             for some, part in self._parts(job):
                 fitted += np.matmul(multipliers, part, coef[:, some]) @ part.T
             return fitted
-        own = np.empty(count)
-
-        def fit_span(span: tuple[int, int]) -> Array:
-            padded, fitted = aligned_array((2, self._width))
-            padded[:n] = multipliers[0]
-            for some, block in self._blocks(*span, job):
-                add_fitted(block, padded, own[some], fitted)
-            return fitted[None, :n]
-
-        fitted = reduce(np.add, job.map(fit_span, job.ranges(count, count * n / SPARSE_RATE)))
-        coef[0], coef[0, self._features] = 0.0, own
-        return fitted
+        X, padded = self.survey.columns, aligned_array((self._width,))
+        padded[:n], spans = multipliers[0], job.ranges(count, count * n / SPARSE_RATE)
+        parts = job.map(lambda span: fit_columns(X, self._facts, *span, padded, coef[0], job.control), spans)
+        return reduce(np.add, parts)[None, :n]

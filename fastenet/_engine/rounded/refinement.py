@@ -17,7 +17,7 @@ from fastenet._kernels.solver.designs import Gram
 from fastenet._kernels.solver.models import ALPHA, EXTRAS, GAP, ITERATIONS, OBJECTIVE
 from fastenet._kernels.solver.path import solve_targets
 from fastenet._kernels.solver.penalty import Options, penalty_terms
-from fastenet._kernels.solver.saved import make_room
+from fastenet._kernels.solver.saved import DEBT, FACTS, make_room
 from fastenet._kernels.solver.solve import CONVERGED
 
 from .products import Rounded
@@ -28,6 +28,7 @@ _SMALL_SET = 1000  # features whose X'X is allowed whatever the rows
 _EXACT_PASSES, _RESTARTS = 5, 4
 _MOST_ITERATIONS = 700
 _SOLVERS_SHARE = 0.1  # of tol. The rest is for the rounding.
+_ANY_PRICE = 1e200
 _DOUBT = 2.2  # standard errors of a correlation that is judged on a share of the rows
 
 
@@ -54,7 +55,7 @@ class _Refinement:
         self.coef, self.anchor = np.zeros(p), np.zeros(p)  # by slot
         self.gradient, self.squares = rounded.exact(self.coef)
         self.iterations = self.restarts = 0
-        self.may_iterate, self._saved = False, ABSENT
+        self.may_iterate, self._is_hard, self._saved = False, False, ABSENT
 
     def _begin(self, start: Array | None) -> Array:
         """Search for a set, unless there is one. Returns the last correlations."""
@@ -83,8 +84,8 @@ class _Refinement:
             self._admit(doubtful)
         return coef
 
-    def run(self, start: Array | None, may_iterate: bool) -> tuple[Models, str]:
-        self.may_iterate = may_iterate
+    def run(self, start: Array | None, may_iterate: bool, is_hard: bool) -> tuple[Models, str]:
+        self.may_iterate, self._is_hard = may_iterate, is_hard
         try:
             self._begin(start)
         except _CrowdedError:
@@ -174,6 +175,8 @@ class _Refinement:
         options = options_for(self.options, 0, rounded.features, rough, self.iterations)
         problem, warm = (Gram(rounded.gram), 0, self.l1_ratio, options), min(np.count_nonzero(self.coef), 1)
         self._saved = make_room(problem[0], self._saved)
+        if self._is_hard:  # iterating has failed already, so the solver is to buy a factor without trying it
+            self._saved[FACTS, DEBT], self._is_hard = _ANY_PRICE, False
         if solve_targets(*problem, rows, 0, warm, False, ABSENT, self._saved, rounded.job.control) != CONVERGED:
             raise _UnsuitedError
         self.coef[:count] = rows[0, 0, :count]
@@ -183,12 +186,12 @@ class _Refinement:
 
 @np.errstate(all="ignore")  # the other routes report bad values
 def refine(
-    rounded: Rounded, alpha: float, l1_ratio: float, options: Options, start: Array | None, may_iterate: bool
+    rounded: Rounded, alpha: float, l1_ratio: float, options: Options, start: Array | None, may_iterate: bool, is_hard: bool
 ) -> tuple[Models, str] | None:
     """The model and the route that found it, or None if another has to."""
     with contextlib.suppress(_UnsuitedError):
         if rounded.codes.share < 1:
             start, may_iterate = _Refinement(rounded, alpha, l1_ratio, options).guess(start), False
             rounded.complete()
-        return _Refinement(rounded, alpha, l1_ratio, options).run(start, may_iterate)
+        return _Refinement(rounded, alpha, l1_ratio, options).run(start, may_iterate, is_hard)
     return None

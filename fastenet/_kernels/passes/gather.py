@@ -4,7 +4,7 @@ import numpy as np
 
 from fastenet._kernels.compiler import entry, inline
 from fastenet._kernels.data.storage import Dense, Sparse
-from fastenet._kernels.machine.access import item, load, load_strided, load_up_to, prefetch, store
+from fastenet._kernels.machine.access import item, load, load_strided, load_up_to, prefetch, store, transpose
 from fastenet._kernels.machine.simd import LANES, first_lanes, lane_sum, root, smaller, splat
 from fastenet._kernels.machine.vectors import LINE, Array, add_listed_rows, list_nonzero, padded
 from fastenet._kernels.solver.designs import SparseColumns, first_entry_from
@@ -13,13 +13,49 @@ _RUN = 384  # rows of eight residuals that stay in L1
 
 
 @inline
+def _are_neighbours(numbers: Array) -> bool:
+    count = 1
+    while count < len(numbers) and item(numbers, count) == numbers[0] + count:
+        count += 1
+    return count == len(numbers)
+
+
+@inline
+def _turn_flat(
+    flat: Array, X: Dense, rows: Array, roots: Array, column: int, shifts: Array, matrix: Array, tile: Array
+) -> None:
+    """For whole registers of neighbouring columns of a C-ordered X, which go to the first rows of `matrix`."""
+    n = len(rows)
+    for first in range(0, n, LANES):
+        for f in range(0, len(shifts), LANES):
+            for t in range(LANES):
+                i, coming = smaller(first + t, n - 1), smaller(first + t + LINE, n - 1)
+                prefetch(flat, item(rows, coming) * X.row_step + column + f)
+                values = load(flat, item(rows, i) * X.row_step + column + f)
+                store(tile, (t, 0), (values - load(shifts, f)) * item(roots, i))
+            transpose(tile, 0, 0, matrix[f:], first)
+
+
+@inline
 def _gather_flat(
-    flat: Array, X: Dense, rows: Array, roots: Array, features: Array, shifts: Array, matrix: Array, slots: Array
+    flat: Array,
+    X: Dense,
+    rows: Array,
+    roots: Array,
+    features: Array,
+    shifts: Array,
+    matrix: Array,
+    slots: Array,
+    tile: Array,
 ) -> None:
     n, is_run = len(rows), rows[-1] - rows[0] == len(rows) - 1
-    band = LANES if X.column_step == 1 else n
+    band, turned = LANES if X.column_step == 1 else n, len(features) & -LANES
+    if turned and X.column_step == 1 and _are_neighbours(features) and _are_neighbours(slots):
+        _turn_flat(flat, X, rows, roots, features[0], shifts[:turned], matrix[slots[0] :], tile)
+    else:
+        turned = 0
     for first in range(0, n, band):
-        for f in range(len(features)):
+        for f in range(turned, len(features)):
             column, slot, shift = item(features, f) * X.column_step, item(slots, f), item(shifts, f)
             for i in range(first, first + band, LANES):
                 if X.column_step == 1:
@@ -40,10 +76,11 @@ def gather_dense(
     X: Dense, rows: Array, roots: Array, features: Array, shifts: Array, matrix: Array, slots: Array
 ) -> None:
     """matrix[slots] = (roots * (X[rows][:, features] - shifts))', then zeros. `rows` rise, and `matrix` is padded."""
+    tile = np.empty((LANES, LANES))
     if len(X.double):
-        _gather_flat(X.double, X, rows, roots, features, shifts, matrix, slots)
+        _gather_flat(X.double, X, rows, roots, features, shifts, matrix, slots, tile)
     else:
-        _gather_flat(X.single, X, rows, roots, features, shifts, matrix, slots)
+        _gather_flat(X.single, X, rows, roots, features, shifts, matrix, slots, tile)
     for slot in slots:
         for i in range(len(rows), matrix.shape[1]):
             matrix[slot, i] = 0.0

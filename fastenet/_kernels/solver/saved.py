@@ -16,7 +16,7 @@ from .penalty import DAMPING, reset_notes
 from .workspace import FACTORED, PIVOT_INVERSE, Work, new_factor
 
 FACTS, MEMBERS, _PIVOTS = -3, -2, -1
-SIZE, _DAMPING, _DEBT = range(3)
+SIZE, _DAMPING, DEBT = range(3)
 GONE = -1  # in place of a feature that has left the design, so that the next update drops it
 
 
@@ -33,7 +33,7 @@ def make_room(design: Any, saved: Array) -> Array:
         return saved
     roomy = new_factor(capacity - FACTS)
     facts = roomy[FACTS]
-    facts[SIZE], facts[_DAMPING], facts[_DEBT] = 0, DAMPING[0], 0.0
+    facts[SIZE], facts[_DAMPING], facts[DEBT] = 0, DAMPING[0], 0.0
     if len(saved) and saved[FACTS, SIZE] <= capacity:
         size = int(saved[FACTS, SIZE])
         for i in range(FACTS, size):
@@ -46,7 +46,7 @@ def make_room(design: Any, saved: Array) -> Array:
 def resume(work: Work, saved: Array, has_ridge: bool) -> None:
     notes, facts = work.notes[0], saved[FACTS]
     reset_notes(work, 0)
-    notes.factored, notes.damping, notes.debt = int(facts[SIZE]), facts[_DAMPING], facts[_DEBT]
+    notes.factored, notes.damping, notes.debt = int(facts[SIZE]), facts[_DAMPING], facts[DEBT]
     notes.resumes, notes.crawling, notes.stale = True, notes.factored > 0, has_ridge and notes.factored > 0
     for i in range(notes.factored):
         work.lists[FACTORED, i], work.table[PIVOT_INVERSE, i] = int(saved[MEMBERS, i]), saved[_PIVOTS, i]
@@ -55,6 +55,6 @@ def resume(work: Work, saved: Array, has_ridge: bool) -> None:
 @inline
 def save(work: Work, saved: Array) -> None:
     notes, facts = work.notes[0], saved[FACTS]
-    facts[SIZE], facts[_DAMPING], facts[_DEBT] = notes.factored, notes.damping, notes.debt
+    facts[SIZE], facts[_DAMPING], facts[DEBT] = notes.factored, notes.damping, notes.debt
     for i in range(notes.factored):
         saved[MEMBERS, i], saved[_PIVOTS, i] = work.lists[FACTORED, i], work.table[PIVOT_INVERSE, i]
