@@ -29,6 +29,7 @@ _EXACT_PASSES, _RESTARTS = 5, 4
 _MOST_ITERATIONS = 700
 _SOLVERS_SHARE = 0.1  # of tol. The rest is for the rounding.
 _ANY_PRICE = 1e200
+_FEW_VIOLATORS = 0.2  # for each feature in use
 _DOUBT = 2.2  # standard errors of a correlation that is judged on a share of the rows
 
 
@@ -76,12 +77,12 @@ class _Refinement:
     def guess(self, start: Array | None) -> Array:
         """A rough model from a share of the rows. The features that all the rows may call for are admitted."""
         correlations, share, gates = self._begin(start), self.rounded.codes.share, self.gates
-        coef = self._by_feature(self.coef)
+        coef, close = self._by_feature(self.coef), self._eager(_CLOSE_MISS)
         squares = self.squares - coef @ (self.gradient + correlations)[: len(coef)]
         self._check(correlations, _DOUBT * math.sqrt(abs(squares) * (1 / share - 1) / self.rounded.data.rows))
         doubtful, count = np.flatnonzero(gates.urges * gates.members > _CLOSE_MISS), len(self.rounded.features)
-        if ((count + len(doubtful)) ** 2 - count**2) / 2 / CODE_RATE < len(coef) / READ_RATE:  # or rather round again
-            self._admit(doubtful)
+        is_cheap = ((count + len(doubtful)) ** 2 - count**2) / 2 / CODE_RATE < len(coef) / READ_RATE
+        self._admit(doubtful if is_cheap else close)  # or rather round again
         return coef
 
     def run(self, start: Array | None, may_iterate: bool, is_hard: bool) -> tuple[Models, str]:
@@ -102,7 +103,7 @@ class _Refinement:
         for _ in range(_EXACT_PASSES):
             self.anchor[:] = self.coef
             self.gradient, self.squares = rounded.exact(self._by_feature(self.coef))
-            self._admit_eager(NEAR_MISS if self._check(self.gradient) else _CLOSE_MISS)
+            self._admit(self._eager(NEAR_MISS if self._check(self.gradient) else _CLOSE_MISS))
             extras, change = self._solve(), self._change()
             moved = distance(rounded.gram, change)
             if self._check(self.gradient, (1 + MOST_TILT) * moved):
@@ -118,34 +119,43 @@ class _Refinement:
     def _change(self) -> Array:
         return (self.coef - self.anchor)[: len(self.rounded.features)]
 
-    def _check(self, correlations: Array, drift: float = 0.0) -> bool:
-        """Set the urges. Returns whether the set leaves out a violator, given that r may have moved by `drift`."""
-        return bool(screen(correlations[None], self.gates.padded, np.array([[0.0], [drift], [1 / self.alpha]]))[0])
+    def _check(self, correlations: Array, drift: float = 0.0) -> float:
+        """Set the urges. Returns how many violators the set leaves out, given that r may have moved by `drift`."""
+        return float(screen(correlations[None], self.gates.padded, np.array([[0.0], [drift], [1 / self.alpha]]))[0])
 
     def _search(self) -> Array:
-        """Grow the set by rough solves until the codes show no violator. Returns the last correlations."""
+        """Grow the set by rough solves until the codes show no violator. Returns the last correlations.
+
+        A guess may leave a few, since it goes on to admit all that are in doubt.
+        """
+        is_guess = self.rounded.codes.share < 1
         while True:
             change = self._change()
             shift = self.rounded.gram_times(self._by_feature(change)) if np.count_nonzero(change) else 0.0
             correlations = self.gradient - shift
-            if not (self._check(correlations) or (len(change) and self.gates.is_far())):
+            allowed = is_guess * _FEW_VIOLATORS * np.count_nonzero(self.coef)
+            if not (self._check(correlations) > allowed or (len(change) and self.gates.is_far())):
                 break
             if self.may_iterate and len(change) and self._is_crowded():
                 raise _CrowdedError
-            self._admit_eager(NEAR_MISS)
+            self._admit(self._eager(NEAR_MISS))
             self._solve(rough=True)
-        self._admit_eager(_CLOSE_MISS)
+        if not is_guess:
+            self._admit(self._eager(_CLOSE_MISS))
         if len(self.rounded.features) == 0:
             self._admit(self.gates.urges.argmax()[None])
         return correlations
 
     def _is_crowded(self) -> bool:
+        data = self.rounded.data
         _, chances, share = self.gates.likely(self.rounded.features, self.coef[: len(self.rounded.features)])
-        return share**3 * iterations_instead(self.rounded.data, True, chances.sum(), self.l1_ratio) > USUAL_ITERATIONS
+        # Without a strong ridge term, a model of over half as many features as rows is too ill-conditioned to iterate.
+        selected = min(chances.sum(), data.rows / 2 if self.l1_ratio >= 0.5 else np.inf)
+        return share**3 * iterations_instead(data, True, selected, self.l1_ratio) > USUAL_ITERATIONS
 
-    def _admit_eager(self, threshold: float) -> None:
+    def _eager(self, threshold: float) -> Array:
         gates, room = self.gates, self.gates.room(int(np.count_nonzero(self.coef)))
-        self._admit(most_eager(gates.urges, gates.urges * gates.members > threshold, room))
+        return most_eager(gates.urges, gates.urges * gates.members > threshold, room)
 
     def _admit(self, newcomers: Array) -> None:
         rounded, members = self.rounded, self.gates.members
@@ -186,7 +196,13 @@ class _Refinement:
 
 @np.errstate(all="ignore")  # the other routes report bad values
 def refine(
-    rounded: Rounded, alpha: float, l1_ratio: float, options: Options, start: Array | None, may_iterate: bool, is_hard: bool
+    rounded: Rounded,
+    alpha: float,
+    l1_ratio: float,
+    options: Options,
+    start: Array | None,
+    may_iterate: bool,
+    is_hard: bool,
 ) -> tuple[Models, str] | None:
     """The model and the route that found it, or None if another has to."""
     with contextlib.suppress(_UnsuitedError):
