@@ -14,6 +14,7 @@ from fastenet._kernels.machine.vectors import Array
 from fastenet._kernels.solver.penalty import ROUNDING
 from fastenet._runtime.job import Job
 
+_MODELS = 400  # at a time: enough for a quick product, and few enough to stay in cache
 _ACCURACY = 0.01  # of the root of tol, which is what a fitted fold would promise of its residuals
 
 
@@ -59,11 +60,16 @@ def squared_misses(spectrum: Spectrum, rows: Array, width: int, alphas: Array, t
     if is_blurred(scales.max() / alphas.min() + scales[held == 0].sum(), tol):
         return None
     total, step = np.zeros(alphas.shape), max(len(values), SMALL_WORKSPACE // 8 // width)
+    each, coordinates = max(1, _MODELS // alphas.shape[1]), coordinates.T
+    shared = 1 / (values + alphas[0, :, None] * held) if np.all(alphas == alphas[0]) else None
     for some in (rows[first : first + step] for first in range(0, len(rows), step)):
-        U, Y = spectrum.basis(some), spectrum.targets(some)
-        for a, own in enumerate(alphas.T):
+        U, Y = spectrum.basis(some), spectrum.targets(some).T.copy()
+        for own in (slice(first, first + each) for first in range(0, len(alphas), each)):
             job.check()
-            misses = U @ (coordinates / (values[:, None] + held[:, None] * own))
-            misses -= Y
-            total[:, a] += np.einsum("it,it->t", misses, misses)
+            shrinkage = 1 / (values + alphas[own, :, None] * held) if shared is None else shared
+            misses = ((coordinates[own, None] * shrinkage).reshape(-1, len(values)) @ U.T).reshape(
+                *total[own].shape, -1
+            )
+            misses -= Y[own, None]
+            total[own] += np.vecdot(misses, misses)
     return total

@@ -29,6 +29,7 @@ from .subproblem import Subproblem
 _SPARSE_NEAR_MISS, _SPARSE_HASTE = 0.8, 5
 _UNSETTLED, _FEW_NEWCOMERS = 0.05, 30  # a share of the set, and a count, of newcomers that would unsettle a close solve
 _CROWD, _FEW_SELECTED = 0.5, 400  # a share of X's entries, and a count of features
+_LONGEST_FALL = 1 / 3  # of alpha, over which the strong rule can choose a set
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -87,7 +88,8 @@ class Search:
                 self.set.solve(self.rows, 0, 0, False, self.job)
             states = self.set.fresh_states(self.rows, self.job)
         self.outside.check(states, np.array([1.0 if relative else alpha]))
-        wanted = self._candidates(self.near_miss * (self.urges.max() if relative else 1.0))
+        threshold = self._threshold(alpha, self.alphas[: BATCH - 1][-1])
+        wanted = self._candidates(threshold * (self.urges.max() if relative else 1.0))
         # The solver is quicker if unpenalised features are under half of the set. And the set is never empty.
         wanted[most_eager(self.urges, ~self.forced, min(int(self.forced.sum()), MOST_UNPENALISED) + 1)] = True
         self._admit(wanted, False)
@@ -153,7 +155,7 @@ class Search:
                 violators = self.outside.check(states, working[doubtful, ALPHA])
                 doubtful = doubtful[: len(violators)]
                 covered[doubtful] = violators == 0
-                reach = self.outside.reach if self.set.is_light else BATCH
+                reach = self._reach(alphas[begun + len(upcoming) - 1 :])
                 exhausted = doubtful[~covered[doubtful] & (spent[doubtful] >= self.options.max_iter)]
                 working[exhausted, GAP], working[exhausted, STATUS], covered[exhausted] = 1.0, ITERATION_LIMIT, True
 
@@ -172,9 +174,17 @@ class Search:
             spent, covered = spent[passed:], covered[passed:]
         return finished
 
+    def _reach(self, alphas: Array) -> int:
+        """How many of the alphas after the first to check in the next pass. More of them need a larger set."""
+        is_fine = alphas[: self.outside.reach][-1] > _LONGEST_FALL * alphas[0]
+        return self.outside.reach if is_fine and self.set.is_light else BATCH
+
+    def _threshold(self, checked_alpha: float, next_alpha: float) -> float:
+        """The strong rule: at a smaller alpha, a correlation is likely to be no larger than now."""
+        return min(next_alpha / checked_alpha, self.near_miss) if checked_alpha > 0 else 1.0
+
     def _renew(self, checked_alpha: float, next_alpha: float, may_evict: bool) -> None:
-        # The strong rule: at a smaller alpha, a correlation is likely to be no larger than now.
-        wanted = self._candidates(min(next_alpha / checked_alpha, self.near_miss) if checked_alpha > 0 else 1.0)
+        wanted = self._candidates(self._threshold(checked_alpha, next_alpha))
         if (
             self.outside.has_violators() and not self.outside.members[wanted].any()
         ):  # eager insiders must not keep violators out

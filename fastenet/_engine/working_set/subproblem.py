@@ -8,6 +8,7 @@ from fastenet._engine.base.survey import Survey
 from fastenet._engine.direct.bundles import solve_in_bundles
 from fastenet._inputs.options import ABSENT
 from fastenet._kernels.data.moments import HEADER, SQUARES
+from fastenet._kernels.data.storage import Dense
 from fastenet._kernels.machine.control import MODELS_FITTED
 from fastenet._kernels.machine.vectors import LINE, Array, padded_size
 from fastenet._kernels.solver.designs import Gram
@@ -19,7 +20,7 @@ from .dense_set import DenseSet
 from .sparse_set import SparseSet, lengthened
 
 _MOST_KEPT = 20  # states
-_LIGHT = 0.1  # of X's entries
+_LIGHT, _FEW_COPIES = 0.3, 0.04  # of X's entries. Dense columns without their X'X are the dearest to solve on.
 
 
 class Subproblem:
@@ -74,9 +75,10 @@ class Subproblem:
     @property
     def is_light(self) -> bool:
         """Whether a few more features would cost less than another pass over X."""
-        design, data = self._columns.design, self.survey.data
-        entries = len(self.features) * data.rows if data.is_dense else getattr(design, "entries", 0)
-        return isinstance(design, Gram) or entries < _LIGHT * data.values.size
+        X = self.survey.columns
+        if isinstance(X, Dense):
+            return len(self.features) < X.columns * (_LIGHT if isinstance(self._columns.design, Gram) else _FEW_COPIES)
+        return (X.starts[self.features + 1] - X.starts[self.features]).sum() < _LIGHT * len(X.values)
 
     def fresh_states(self, rows: Array, job: Job) -> tuple[Array, Array]:
         """The residuals of some models, as states and the positions to read there."""
