@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastenet._engine.base.models import Models
-from fastenet._engine.base.routes import MOMENTS, WORKING_SET, choose_route, gram_solve_seconds, path_stops_early
+from fastenet._engine.base.routes import MOMENTS, choose_route, gram_solve_seconds
 from fastenet._engine.base.sample import Sample, check_skipped_rows
 from fastenet._engine.direct.solver import DirectSolver, variances_of
 from fastenet._engine.moments import Moments
@@ -60,9 +60,7 @@ def _solve(
     if isinstance(problem, Moments):
         route, seconds = MOMENTS, grid.size * gram_solve_seconds(problem.features, problem.features)
     else:
-        route, seconds = choose_route(problem, problem.rows, grid.shape[1], 0, (l1_ratio, grid, options))
-        if route == MOMENTS and path_stops_early(problem, grid, relative, l1_ratio, options):
-            route = WORKING_SET
+        route, seconds = choose_route(problem, problem.rows, grid.shape[1], 0, (l1_ratio, grid, options), relative)
 
     def solve_in_general() -> tuple[Models, Array, str]:
         solver: Solver

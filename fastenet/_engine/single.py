@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastenet._engine.base.routes import MOST_UNPENALISED, can_iterate
 from fastenet._inputs.data import Data
 from fastenet._inputs.options import for_target
 from fastenet._kernels.data.blocks import BLOCK_ROWS
@@ -17,13 +16,16 @@ from .base.models import Models
 from .base.routes import (
     ITERATED,
     MOMENTS,
+    MOST_UNPENALISED,
     STRIP,
     USUAL_ITERATIONS,
     WIDE_RIDGE,
+    can_iterate,
     costs_for,
     iterations_for,
     iterations_instead,
     rounded_seconds,
+    unpenalised_features,
 )
 from .direct.strip import solve_on_strip
 from .iterated.passes import Passes
@@ -52,6 +54,12 @@ class _Target(NamedTuple):
     start: Array | None
     job: Job
 
+    def rounded(self, seen: Glance, room: int | None = None) -> Rounded:
+        """With `room` for so many blocks of codes, or for all."""
+        return Rounded(
+            self.data, self.penalty[2].intercept, seen.shifts, self.data.rows if room is None else room, self.job
+        )
+
     def iterate_on(self, passes: Passes) -> _Found:
         found = iterate(passes, *self.penalty, self.start, self.targets)
         return (found, passes.summary, ITERATED) if found else None
@@ -69,7 +77,7 @@ def _surely_selected(data: Data, seen: Glance, l1_ratio: float, start: Array | N
 def _solve_dense(target: _Target) -> _Found:
     data, targets, route, usual, penalty, start, job = target
     (alpha, l1_ratio, options), (n, p), coded = penalty, data.X.shape, may_keep_all_codes(data)
-    unpenalised, all_blocks = options.factors.size - np.count_nonzero(options.factors), -(-n // BLOCK_ROWS)
+    unpenalised, all_blocks = len(unpenalised_features(options)), -(-n // BLOCK_ROWS)
 
     def repays(selected: float, times: float = 1) -> bool:
         return iterations_instead(data, coded, selected, l1_ratio, targets) > times * USUAL_ITERATIONS
@@ -82,7 +90,7 @@ def _solve_dense(target: _Target) -> _Found:
         seconds, room = plan_rounding(data, route, usual, seen, l1_ratio) if may_round else (usual, None)
         may_iterate &= n <= p or not seen.is_mostly_zeros
         if may_iterate and repays(_surely_selected(data, seen, l1_ratio, start, coded)):
-            rounded = Rounded(data, options.intercept, seen.shifts, all_blocks, job) if coded else None
+            rounded = target.rounded(seen) if coded else None
             if found := target.iterate_on(rounded or Passes.over(data, options.intercept, job)):
                 return found
             may_iterate, has_failed = False, True
@@ -92,7 +100,7 @@ def _solve_dense(target: _Target) -> _Found:
     if (room is not None or route == MOMENTS) and (strip := solve_on_strip(data, seconds, *penalty, start, job)):
         return *strip, STRIP
     if room is not None:
-        rounded = rounded or Rounded(data, options.intercept, seen.shifts, room, job)
+        rounded = rounded or target.rounded(seen, room)
         refined = refine(rounded, *penalty, start, may_iterate and room > 0, has_failed)
         if refined and (refined[1] == ITERATED or not must_iterate):
             return refined[0], rounded.summary, refined[1]
@@ -113,8 +121,7 @@ def _solve_unpenalised(target: _Target) -> _Found:
     options = options._replace(factors=np.where(options.factors == 0, 1.0, options.factors))
     plain = target._replace(penalty=(0.0, 0.0, options), start=target.start if is_tall else None)
     if coded:
-        shifts = glance_at(data, *plain.penalty).shifts
-        return plain.iterate_on(Rounded(data, options.intercept, shifts, -(-data.rows // BLOCK_ROWS), job))
+        return plain.iterate_on(plain.rounded(glance_at(data, *plain.penalty)))
     return plain.iterate_on(Passes.over(data, options.intercept, job))
 
 

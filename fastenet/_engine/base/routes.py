@@ -75,13 +75,16 @@ def rounded_seconds(rows: int, columns: int, set_size: float) -> tuple[float, bo
     return kept if keeps else whole, keeps
 
 
+def unpenalised_features(options: Any) -> Array:
+    """Those whose factor is 0 for some target."""
+    return (~options.factors.all(axis=0)).nonzero()[0]
+
+
 def can_iterate(alpha: float, options: Any) -> bool:
     """Unpenalised features have to be projected out, so they must be few and have no bounds."""
-    if options.factors.all():
-        return alpha > 0
-    is_free = (options.factors == 0).any(axis=0)
-    is_open = len(options.bounds) == 0 or bool(np.isinf(options.bounds[:, is_free]).all())
-    return alpha > 0 and is_open and int(is_free.sum()) <= MOST_UNPENALISED
+    free = unpenalised_features(options)
+    is_open = len(options.bounds) == 0 or bool(np.isinf(options.bounds[:, free]).all())
+    return alpha > 0 and is_open and len(free) <= MOST_UNPENALISED
 
 
 def iteration_seconds(data: Any, coded: bool) -> float:
@@ -214,30 +217,13 @@ def usual_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool 
     return route, costs[route]
 
 
-def choose_route(
-    data: Any, rows: int, alphas: int, folds: int = 0, penalty: tuple[float, Any, Any] | None = None
-) -> tuple[str, float]:
-    """Ridge and least squares have routes of their own, if the `penalty` is given: l1_ratio, alphas and options."""
-    smooth = is_ridge = False
-    if penalty and len((options := penalty[2]).bounds) == 0:
-        smooth = penalty[0] == 0 or not np.count_nonzero(penalty[1])
-        is_ridge = penalty[0] == 0 and alphas > 1 and can_iterate(penalty[1].min(), options)
-    route, seconds = usual_route(data, rows, alphas, folds, smooth)
-    paths = data.targets * (folds + 1)
-    if is_ridge and rows == data.rows and iterations_for(data, route, seconds / paths) > 1.5 * USUAL_ITERATIONS:
-        route = ITERATED
-    # With many columns, the time depends too much on the data for the call ever to count as a short one.
-    is_open_ended = route == WORKING_SET or data.features > _FEW_COLUMNS
-    return route, max(seconds, WORTH_WATCHING) if is_open_ended else seconds
-
-
-def path_stops_early(data: Any, grid: Array, relative: bool, l1_ratio: float, options: Any) -> bool:
+def _path_stops_early(data: Any, l1_ratio: float, grid: Array, options: Any, relative: bool) -> bool:
     """Whether a path that was to take the moments route ends with so few features that a working set is quicker."""
     alphas = grid.shape[1]
-    if not (data.features > _FEW_COLUMNS / 2 and data.is_dense and l1_ratio > 0 and alphas > 1):
+    if not (data.features > _FEW_COLUMNS / 2 and data.is_dense and l1_ratio > 0):
         return False
     allowed = costs_for(data, data.rows, alphas)[MOMENTS] / data.targets
-    unpenalised = (options.factors.size - np.count_nonzero(options.factors)) / max(len(options.factors), 1)
+    unpenalised = len(unpenalised_features(options))
 
     def is_quicker(selected: float) -> bool:
         return _working_set_seconds(data.rows, data.features, alphas, None, unpenalised + selected) < allowed
@@ -248,3 +234,30 @@ def path_stops_early(data: Any, grid: Array, relative: bool, l1_ratio: float, op
         seen = glance_at(data, grid.min(), l1_ratio, options)
     hold = _TOP_HOLD * grid.min() if relative else seen.hold
     return hold > 0 and not seen.is_mostly_zeros and is_quicker(expected_set(data, hold, 1.0))
+
+
+def choose_route(
+    data: Any,
+    rows: int,
+    alphas: int,
+    folds: int = 0,
+    penalty: tuple[float, Any, Any] | None = None,
+    relative: bool = False,
+) -> tuple[str, float]:
+    """Ridge, least squares and short paths have routes of their own, if the `penalty` is given.
+
+    That is l1_ratio, the alphas and the options. `relative` alphas are fractions of the top of the grid.
+    """
+    smooth = is_ridge = False
+    if penalty and len((options := penalty[2]).bounds) == 0:
+        smooth = penalty[0] == 0 or not np.count_nonzero(penalty[1])
+        is_ridge = penalty[0] == 0 and alphas > 1 and can_iterate(penalty[1].min(), options)
+    route, seconds = usual_route(data, rows, alphas, folds, smooth)
+    paths = data.targets * (folds + 1)
+    if is_ridge and rows == data.rows and iterations_for(data, route, seconds / paths) > 1.5 * USUAL_ITERATIONS:
+        route = ITERATED
+    if route == MOMENTS and penalty and alphas > 1 and not folds and _path_stops_early(data, *penalty, relative):
+        route = WORKING_SET
+    # With many columns, the time depends too much on the data for the call ever to count as a short one.
+    is_open_ended = route == WORKING_SET or data.features > _FEW_COLUMNS
+    return route, max(seconds, WORTH_WATCHING) if is_open_ended else seconds
