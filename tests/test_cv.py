@@ -177,11 +177,12 @@ def test_groups_without_a_splitter_and_weightless_folds(problem):
 @pytest.mark.parametrize(("shape", "l1_ratio"), [((90, 60), [0.5, 1.0]), ((90, 60), 0.0), ((40, 200), 0.0)])
 def test_a_path_larger_than_the_data_is_made_later_from_a_copy(shape, l1_ratio, monkeypatch):
     (X, Y), weights = regression(*shape, targets=200), 1.0 + np.arange(shape[0]) % 3
-    later, stored = (fit_cv(X, Y, 100, l1_ratio, 0.1, 3, sample_weight=weights, tol=1e-10) for _ in range(2))
+    options = {"sample_weight": weights, "penalty_factor": np.linspace(1, 2, shape[1]), "tol": 1e-10}
+    later, stored = (fit_cv(X, Y, 100, l1_ratio, 0.1, 3, **options) for _ in range(2))
     monkeypatch.setattr("fastenet._api.cv._LARGE_PATH", np.inf)
-    at_once = fit_cv(X, Y, 100, l1_ratio, 0.1, 3, sample_weight=weights, tol=1e-10)
+    at_once = fit_cv(X, Y, 100, l1_ratio, 0.1, 3, **options)
     assert "path" in vars(at_once) and "path" not in vars(later)
-    X[:], Y[:], weights[:] = 0.0, 0.0, 0.0
+    X[:] = Y[:] = weights[:] = options["penalty_factor"][:] = 0.0
     for result in (later, pickle.loads(pickle.dumps(stored))):
         assert_allclose(result.path.coef, at_once.path.coef, atol=1e-4)
         assert_allclose(result.coef, at_once.coef, atol=1e-5)

@@ -1,5 +1,7 @@
 """Covariates without a penalty, as users give them: powers of one variable, and dummies that sum to 1."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -65,3 +67,11 @@ def test_a_standardised_column_of_ones_stands_for_the_intercept(way):
     with forced(way):
         path = fit_path(np.column_stack([X, np.ones(60)]), y + 9, [1, 0.1], 0, fit_intercept=False, standardize=True)
     assert_allclose(path.objective, fit_path(X, y + 9, [1, 0.1], 0, standardize=True).objective, 1e-5)
+
+
+def test_wide_sparse_ridge_never_makes_its_covariates_dense():
+    X, y = text_like(np.random.default_rng(0), 300, 5000)
+    factors = 1.0 * (np.arange(5000) >= 110)
+    with mock.patch("fastenet._engine.ridge.wide.FreeColumns") as made:
+        result = fit(X, y, 1e-3, 0.0, penalty_factor=factors)
+    assert result.converged and not made.called

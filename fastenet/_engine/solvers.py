@@ -88,8 +88,7 @@ def calls_blas(solver: Solver, alphas: Array) -> bool:
     """Whether it would solve ridge at these alphas by LAPACK and matrix products."""
     if isinstance(solver, DirectSolver):
         return suits_tall_ridge(solver.design, alphas, solver.options)
-    ridge = solver.wide_ridge if isinstance(solver, WorkingSetSolver) else None
-    return bool(ridge and ridge.is_ready)
+    return isinstance(solver, WorkingSetSolver) and solver.wide_ridge(0) is not None
 
 
 def solve_in_any_order(

@@ -35,11 +35,6 @@ class WideRidge:
         self.survey, self.Z, self.free = survey, Z, free
         self._lock, self._eigen = threading.Lock(), tuple[Array, ...]()
 
-    @property
-    def is_ready(self) -> bool:
-        """Sparse columns have quicker ways, unless the eigenvectors are at hand."""
-        return self.survey.data.is_dense or bool(self._eigen)
-
     def _decomposed(self, job: Job) -> tuple[Array, ...]:
         """Empty if K overflows."""
         with self._lock:

@@ -44,6 +44,7 @@ class Outside(Gates):
 
     @cached_property
     def _usual_norm(self) -> float:
+        """It also fills in `norms`, which nothing needs until a residual has a drift."""
         summary = self.survey.summary[: len(self.norms)]
         self.norms[:] = np.sqrt(
             summary[:, SQUARES] + (not self.survey.intercept) * self.survey.weight * summary[:, MEAN] ** 2

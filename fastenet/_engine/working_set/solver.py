@@ -30,7 +30,7 @@ class WorkingSetSolver:
     def __init__(self, sample: Sample, options: Options, job: Job) -> None:
         self.sample, self.options, self._job = sample, options, job
         self.survey = Survey(sample, options.intercept, job)
-        self.summary, self._lock = self.survey.summary, threading.Lock()
+        self.summary, self._lock, self._has_spectrum = self.survey.summary, threading.Lock(), False
         self._may_outgrow = sample.data.is_dense and MOMENTS in route_costs(sample.size, sample.data.features)
 
     @cached_property
@@ -40,27 +40,33 @@ class WorkingSetSolver:
         return Gram(moments)
 
     @cached_property
-    def wide_ridge(self) -> WideRidge | None:
+    def _wide_ridge(self) -> WideRidge | None:
         return wide_ridge_for(self.survey, 0, self.options)
+
+    def wide_ridge(self, target: int) -> WideRidge | None:
+        """Sparse columns have quicker ways, unless the eigenvectors are at hand."""
+        if not (self.sample.data.is_dense or self._has_spectrum):
+            return None
+        return self._wide_ridge if len(self.options.factors) <= 1 else wide_ridge_for(self.survey, target, self.options)
 
     def ridge_spectrum(self, data: Data, for_formula: bool, job: Job) -> Spectrum | None:
         """As `DirectSolver.ridge_spectrum`."""
-        if not (ridge := self.wide_ridge):
+        if not (ridge := self._wide_ridge):
             return None
-        return ridge.dual_spectrum(job) if for_formula else ridge.spectrum(data, job)
+        spectrum = ridge.dual_spectrum(job) if for_formula else ridge.spectrum(data, job)
+        self._has_spectrum = spectrum is not None
+        return spectrum
 
     def _solve_wide(self, first_target: int, alphas: Array, job: Job) -> Models | None:
-        is_shared = len(self.options.factors) <= 1
-        step = len(alphas) if is_shared else 1
+        step = len(alphas) if len(self.options.factors) <= 1 else 1
 
         def solve_alike(t: int) -> Models | None:
-            ridge = self.wide_ridge if is_shared else wide_ridge_for(self.survey, first_target + t, self.options)
-            if not (ridge and ridge.is_ready):
-                return None
-            return ridge.solve(first_target + t, alphas[t : t + step], self.options.tol, job.share(len(alphas) // step))
+            ridge, inner = self.wide_ridge(first_target + t), job.share(len(alphas) // step)
+            return ridge.solve(first_target + t, alphas[t : t + step], self.options.tol, inner) if ridge else None
 
         each = job.map(solve_alike, range(0, len(alphas), step))
-        return Models.join(each) if all(each) else None  # type: ignore[arg-type]
+        found = [models for models in each if models]
+        return Models.join(found) if len(found) == len(each) else None
 
     def solve(
         self, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Array | None, job: Job
