@@ -92,3 +92,14 @@ def test_form_crowded_covariates(contender, row, pytestconfig):
     recorder = row("form-fit-4000x2000-covariates", contender, 0.5)
     recorder.values["without them"] = min(clock.timed(plain)[1] for _ in range(20))
     recorder.time(partial(plain, penalty_factor=1.0 * (np.arange(2000) >= 10)))
+
+
+@pytest.mark.parametrize("contender", [OURS])
+def test_form_automatic_grid(contender, row, pytestconfig):
+    """The other rows give their alphas, and most users do not."""
+    X, y = datasets.text_like(np.random.default_rng(pytestconfig.option.seed), 40_000, 100_000)
+    automatic = partial(fastenet.fit_path, X, y, 100, 1.0, 0.01)
+    given = partial(fastenet.fit_path, X, y, automatic().alphas, 1.0)
+    recorder = row("form-path-sparse-40000x100000-automatic-grid", contender, 0.8)
+    recorder.values["alphas given"] = min(clock.timed(given)[1] for _ in range(10))
+    recorder.time(automatic)
