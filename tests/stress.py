@@ -206,7 +206,7 @@ def run_case(seed):
     y, given = Y[:, 0], FORMS[form](X)
     options, l1_ratio = random_options(rng, n, p, unit), rng.choice([0, 0.1, 0.5, 0.99, 1, 1])
     route = (
-        ["iterated", "moments", "held out", "working set", route, route][seed % 6] if l1_ratio == 0 else route
+        ["iterated", "moments", "held out", "working set", route, route][seed // 2 % 6] if l1_ratio == 0 else route
     )  # ridge has solvers there
     weights = options.get("sample_weight", np.ones(n))
     top = fastenet.fit_path(X, y, 1, l1_ratio, **options).alphas[0]

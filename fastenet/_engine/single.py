@@ -54,11 +54,12 @@ class _Target(NamedTuple):
     start: Array | None
     job: Job
 
-    def rounded(self, seen: Glance, room: int | None = None) -> Rounded:
-        """With `room` for so many blocks of codes, or for all."""
-        return Rounded(
-            self.data, self.penalty[2].intercept, seen.shifts, self.data.rows if room is None else room, self.job
-        )
+    @property
+    def all_blocks(self) -> int:
+        return -(-self.data.rows // BLOCK_ROWS)
+
+    def rounded(self, seen: Glance, room: int) -> Rounded:
+        return Rounded(self.data, self.penalty[2].intercept, seen.shifts, room, self.job)
 
     def iterate_on(self, passes: Passes) -> _Found:
         found = iterate(passes, *self.penalty, self.start, self.targets)
@@ -77,7 +78,7 @@ def _surely_selected(data: Data, seen: Glance, l1_ratio: float, start: Array | N
 def _solve_dense(target: _Target) -> _Found:
     data, targets, route, usual, penalty, start, job = target
     (alpha, l1_ratio, options), (n, p), coded = penalty, data.X.shape, may_keep_all_codes(data)
-    unpenalised, all_blocks = len(unpenalised_features(options)), -(-n // BLOCK_ROWS)
+    unpenalised = len(unpenalised_features(options))
 
     def repays(selected: float, times: float = 1) -> bool:
         return iterations_instead(data, coded, selected, l1_ratio, targets) > times * USUAL_ITERATIONS
@@ -90,13 +91,15 @@ def _solve_dense(target: _Target) -> _Found:
         seconds, room = plan_rounding(data, route, usual, seen, l1_ratio) if may_round else (usual, None)
         may_iterate &= n <= p or not seen.is_mostly_zeros
         if may_iterate and repays(_surely_selected(data, seen, l1_ratio, start, coded)):
-            rounded = target.rounded(seen) if coded else None
+            rounded = target.rounded(seen, target.all_blocks) if coded else None
             if found := target.iterate_on(rounded or Passes.over(data, options.intercept, job)):
                 return found
             may_iterate, has_failed = False, True
         elif may_iterate and coded and (room is not None or targets > 1):
             must_iterate = room is None  # or else the targets had better share X'X
-            room = all_blocks if repays(expected_set(data, seen.hold, 1.0), _APART if must_iterate else 1) else room
+            room = (
+                target.all_blocks if repays(expected_set(data, seen.hold, 1.0), _APART if must_iterate else 1) else room
+            )
     if (room is not None or route == MOMENTS) and (strip := solve_on_strip(data, seconds, *penalty, start, job)):
         return *strip, STRIP
     if room is not None:
@@ -121,7 +124,7 @@ def _solve_unpenalised(target: _Target) -> _Found:
     options = options._replace(factors=np.where(options.factors == 0, 1.0, options.factors))
     plain = target._replace(penalty=(0.0, 0.0, options), start=target.start if is_tall else None)
     if coded:
-        return plain.iterate_on(plain.rounded(glance_at(data, *plain.penalty)))
+        return plain.iterate_on(plain.rounded(glance_at(data, *plain.penalty), plain.all_blocks))
     return plain.iterate_on(Passes.over(data, options.intercept, job))
 
 

@@ -89,7 +89,7 @@ def describe_nearly_full(
 
 
 def dense_part(X: Any, rows: Any, columns: Any) -> Array:
-    """A float64 copy. One index is an array, and the other a slice."""
+    """In float64. One index is a slice, and it is a copy if the other is an array."""
     return np.asarray(X[rows, columns] if type(X) is np.ndarray else X[rows, columns].toarray(), float)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastenet._engine.base.routes import PRODUCT_RATE, SMALL_WORKSPACE, SPARSE_RATE
 from fastenet._engine.base.sample import aligned_array, blank_gram, odd_width
-from fastenet._engine.base.survey import Survey
+from fastenet._engine.base.survey import Survey, dense_part
 from fastenet._kernels.machine.vectors import LINE, Array
 from fastenet._kernels.passes.dual import add_system, fit_columns
 from fastenet._kernels.passes.set_products import add_outer_products
@@ -18,8 +18,7 @@ _NULL, _CLEAR = 1e-13, 1e-5  # singular values of unit columns that are lost in 
 
 def _centred(survey: Survey, features: Array | slice) -> Array:
     """Their columns as the solver sees them."""
-    X, rows = survey.data.X[:, features], survey.rows
-    X = X if survey.data.is_dense else X.toarray()
+    X, rows = dense_part(survey.data.X, slice(None), features), survey.rows
     columns = (X if len(rows) == survey.data.rows else X[rows]) - survey.shifts[features]
     return columns if np.all(survey.roots == 1) else np.multiply(columns, survey.roots[:, None], columns)
 

@@ -35,22 +35,24 @@ class WideRidge:
         self.survey, self.Z, self.free = survey, Z, free
         self._lock, self._eigen = threading.Lock(), tuple[Array, ...]()
 
-    def _decomposed(self, job: Job) -> tuple[Array, ...]:
-        """Empty if K overflows."""
+    def _decomposed(self, job: Job, K: Array | None = None) -> tuple[Array, ...]:
+        """Empty if K overflows. It is formed unless it is given."""
         with self._lock:
-            if not self._eigen and np.trace(K := self.Z.system(self.free, True, job)) < np.inf:
-                self._eigen = tuple(np.linalg.eigh(K))
+            if not self._eigen:
+                K = self.Z.system(self.free, True, job) if K is None else K
+                self._eigen = tuple(np.linalg.eigh(K)) if np.trace(K) < np.inf else ()
         return self._eigen
 
     def _divider(self, alphas: Array, job: Job) -> Callable[[Array], Array] | None:
         """It divides each row of a matrix by K plus its own alpha."""
+        K = None
         if alphas.min() == alphas.max() and not self._eigen:
             K = self.Z.system(self.free, len(alphas) > 1, job)
             least = _SAFELY_DEFINITE * np.trace(K)
             if not 0 < alphas[0] < least:
                 factor = Factor(K, float(alphas[0] or least), len(alphas), job)
                 return factor.divide if factor.exists else None
-        if not self._decomposed(job):
+        if not self._decomposed(job, K):
             return None
         values, vectors = self._eigen
         shrinkage = 1 / (np.maximum(values, 0) + np.where(alphas, alphas, _SAFELY_DEFINITE * values[-1])[:, None])
