@@ -42,14 +42,20 @@ def _rounding(seconds, keeps):
 _KEEP_CODES = {**_rounding(0.0, True), "single.WEAK_HOLD": 0, "rounded.plan.WEAK_HOLD": 0}
 _PATIENT = {"iterated.proximal.iterations_instead": lambda *_, **__: 999}
 _FORMULA = "many.ridge_folds.repays_held_out_formula"
-_BY_SPECTRUM = {"many.fold_sources.repays_fold_spectrum": lambda *_: True}
+_BY_HAT = {"many.fold_sources.repays_fold_hat": lambda *_: True}
 # Each way's route, and the limits of the engine to lift for it.
 ROUTES = {
     "chosen": (None, {}),
-    "moments": ("moments", {"ridge.tall._LEAST_WORK": 0, "ridge.tall._COLUMNS_PER_MODEL": 999, **_BY_SPECTRUM}),
-    "held out": (None, {_FORMULA: lambda *_: True}),
+    "moments": (
+        "moments",
+        {"ridge.tall._LEAST_WORK": 0, "ridge.tall._USUAL_WORK": 999, "ridge.tall._NEARLY_ONE": 0, **_BY_HAT},
+    ),
+    "held out": (
+        None,
+        {_FORMULA: lambda *_: True, "many.ridge_folds.repays_subsystem": lambda data, *_: data.targets > 1},
+    ),
     "columns": ("columns", {}),
-    "working set": ("working set", _BY_SPECTRUM),
+    "working set": ("working set", {"ridge.columns._SHARED_SYSTEM": 50, "ridge.columns._BAND": 9, **_BY_HAT}),
     "streamed": (
         "working set",
         {

@@ -333,3 +333,15 @@ def test_slow_progress_at_a_weak_penalty_is_not_taken_for_rounding():
     residual = y - result.predict(X)
     assert result.converged
     assert np.abs(X.T @ residual).max() / 500 == pytest.approx(result.alpha, rel=1e-4)
+
+
+@every_entry
+@pytest.mark.parametrize("unit", [1e-150, 1e-170, 1e-310])
+def test_data_whose_squares_underflow_are_refused(call, unit, problem):
+    X, y = problem
+    X[:70], y[:70] = X[:70] * (np.arange(70) > 40)[:, None], 0.0
+    for name, arguments in (("X", (X * unit, y)), ("y", (X, y * unit)), ("y", (X, np.column_stack([y, y * unit])))):
+        with pytest.raises(ValueError, match=f"{name} has values .* underflow"):
+            call(*arguments)
+    X[:, 0] *= unit
+    assert np.all(call(X, np.column_stack([y, 0 * y])).converged)

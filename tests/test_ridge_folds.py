@@ -13,13 +13,14 @@ from sklearn.model_selection import LeaveOneOut, RepeatedKFold, ShuffleSplit, Ti
 from fastenet import fit_cv
 from fastenet._engine.many import fold_sources
 from fastenet._engine.many.ridge_folds import RidgeFolds
-from fastenet._engine.ridge.spectrum import squared_misses
+from fastenet._engine.ridge.hat import squared_misses
 
 from .data import regression
 from .judge import Judge, assert_optimal
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::fastenet.GridEdgeWarning")
 ALPHAS = [0.1, 30, 1e-3, 1.0]
+WIDE, SUBSYSTEM = [((30, 90), False), ((30, 90), True)], "fastenet._engine.many.ridge_folds.repays_subsystem"
 SPLITTERS = {
     "one": LeaveOneOut(),
     "uneven": 7,
@@ -57,10 +58,11 @@ def check_errors(result, X, Y, cv, rtol, **options):
 
 
 @pytest.mark.parametrize("cv", SPLITTERS)
-@pytest.mark.parametrize("shape", [(45, 12), (40, 44), (30, 90)])
+@pytest.mark.parametrize(("shape", "by_subsystem"), [((45, 12), False), ((40, 44), False), *WIDE])
 @pytest.mark.parametrize("form", [np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("kind", ["plain", "weights", "no intercept", "covariates"])
-def test_errors_and_predictions_are_those_of_the_folds(kind, form, shape, cv, by_formula):
+def test_errors_and_predictions_are_those_of_the_folds(kind, form, shape, by_subsystem, cv, by_formula, monkeypatch):
+    monkeypatch.setattr(SUBSYSTEM, lambda *_: by_subsystem)
     (X, Y), rng, cv = regression(*shape, targets=2), np.random.default_rng(0), SPLITTERS[cv]
     X[:, :3], X[:, 4], X[:, 5] = np.eye(3)[np.arange(shape[0]) % 3], 7.0, X[:, 5] + 100
     options = {
@@ -93,9 +95,10 @@ def test_leaving_one_out_agrees_with_scikit_learn(shape):
         assert result.mse[0, row] == pytest.approx(misses**2, rel=1e-8)
 
 
-@pytest.mark.parametrize("shape", [(45, 12), (30, 90)])
+@pytest.mark.parametrize(("shape", "by_subsystem"), [((45, 12), False), *WIDE])
 @pytest.mark.parametrize("trouble", ["outlier", "lone level", "near copy", "heavy row"])
-def test_folds_are_fitted_where_rounding_would_spoil_the_formula(trouble, shape, by_formula):
+def test_folds_are_fitted_where_rounding_would_spoil_the_formula(trouble, shape, by_subsystem, by_formula, monkeypatch):
+    monkeypatch.setattr(SUBSYSTEM, lambda *_: by_subsystem)
     (X, Y), factors, weights = regression(*shape, targets=2), np.ones(shape[1]), np.ones(shape[0])
     if trouble == "outlier":
         X[3, 0] = 1e8
@@ -122,17 +125,19 @@ def test_the_formula_is_only_for_folds_that_share_the_problem(keywords, by_formu
 
 @pytest.mark.parametrize(("summed", "route"), [(1, "iterated"), (40, "working set")])
 def test_a_trial_decides_between_iterating_and_the_formula(summed, route):
-    X, y = regression(500, 2000, correlation=0)
+    X, y = regression(1000, 5000, correlation=0)
     X = sum(np.roll(X, shift, axis=1) for shift in range(summed))
     result = fit_cv(X, y, 100, 0.0)
-    misses, _ = held_out_misses(X, y, np.arange(400), np.arange(400, 500), result.alphas[-1])
+    X, y = X - X[:800].mean(axis=0), y - y[:800].mean()
+    K = X @ X[:800].T
+    misses = y[800:] - K[800:] @ np.linalg.solve(K[:800] + 800 * result.alphas[-1] * np.eye(800), y[:800])
     assert result.route == route
     assert result.mse[-1, 4] == pytest.approx(np.mean(misses**2), rel=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(150, 60), (40, 300)])
 @pytest.mark.parametrize("kind", ["standardize", "zero weights", "no intercept", "covariates", "scales apart"])
-def test_each_fold_is_scored_from_its_own_spectrum_unless_that_is_blurred(kind, shape):
+def test_each_fold_is_scored_from_its_own_hat_matrix_unless_that_is_blurred(kind, shape):
     (X, Y), cv = regression(*shape, targets=40), TimeSeriesSplit(3, test_size=8)
     X[:, :3], X[:, 4], X[:, 5] = np.eye(3)[np.arange(shape[0]) % 3], 7.0, X[:, 5] + 100
     X[:, 6] *= 1e7 if kind == "scales apart" else 1

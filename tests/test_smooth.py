@@ -7,6 +7,7 @@ from scipy import sparse
 
 from fastenet import Moments, fit, fit_cv, fit_path
 from fastenet._engine.ridge.factor import Factor
+from fastenet._engine.ridge.tridiagonal import Reduction
 from fastenet._runtime.job import Job
 
 from .data import regression, with_covariates
@@ -155,3 +156,40 @@ def test_a_factor_divides_many_right_hand_sides(size, sides, threads):
     factor = Factor(np.tril(X.T @ X), 0.5, sides, Job(threads))
     assert_allclose(factor.divide(right) @ (X.T @ X + 0.5 * np.eye(size)), right, atol=1e-10)
     assert factor.exists and not Factor(-X.T @ X, 0.0, sides, Job(threads)).exists
+
+
+@pytest.mark.parametrize("most_reflected", [0, 999])
+@pytest.mark.parametrize("kind", ["full", "low rank", "diagonal", "zero", "huge", "tiny"])
+@pytest.mark.parametrize(("size", "sides"), [(1, 1), (2, 5), (7, 3), (64, 9), (301, 17)])
+def test_a_reduction_divides_at_many_alphas(size, sides, kind, most_reflected, monkeypatch):
+    monkeypatch.setattr("fastenet._engine.ridge.tridiagonal.MOST_REFLECTED", most_reflected)
+    rng, job, unit = np.random.default_rng(0), Job(3), {"huge": 1e250, "tiny": 1e-250}.get(kind, 1.0)
+    X, right = rng.normal(size=(2 if kind == "low rank" else size + 3, size)), rng.normal(size=(sides, size))
+    A = X.T @ X * {"diagonal": np.eye(size), "zero": 0}.get(kind, unit)
+    alphas = unit * (0.1 + rng.random((sides, 5)))
+    inverses, reduction = np.linalg.inv(A + alphas[0, :, None, None] * np.eye(size)), Reduction(A, job)
+    for vectors in (0, 3 * size):
+        reduction.expect(vectors, job)
+        solved = reduction.divide(right, alphas, job)
+        assert_allclose(solved @ A + alphas[..., None] * solved - right[:, None], 0, atol=1e-9)
+        forms = reduction.T.forms(reduction.rotate(right, job), alphas[0])
+        assert_allclose(forms, np.einsum("si,aij,sj->sa", right, inverses, right), rtol=1e-9)
+    assert 1 - 1e-9 < reduction.T.inverse_norm(alphas[0, 0], job) / np.linalg.norm(inverses[0], 2) < size**0.5 + 1e-9
+    assert reduction.T.inverse_norm(-np.trace(A) / size - 0.1 * unit, job) == np.inf
+
+
+@pytest.mark.parametrize("shape", [(450, 450), (720, 900)])
+def test_nearly_square_least_squares_needs_no_retry(shape):
+    X, y = regression(*shape, correlation=0.99)
+    result = fit(X, y, 0.0)
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
+    assert result.n_iter == 1
+    assert np.linalg.norm(result.coef - expected) < 1e-5 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("correlation", [0, 0.9])
+def test_one_ridge_path_takes_a_reduction_if_columns_are_correlated(correlation):
+    X, y = regression(900, 120, correlation=correlation)
+    path = fit_path(Moments.from_data(X, y), alphas=30, l1_ratio=0.0, tol=1e-10)
+    assert np.all(path.n_iter == 1) == (correlation > 0)
+    assert_allclose(path.coef[-1], closed_form(Judge(X, y, path.alphas[-1], 0.0)), atol=1e-4)

@@ -167,7 +167,7 @@ def fit_batch(
         slab, _, task = piece
         own = penalty if isinstance(penalty, Tuning) else penalty[slab.problems]
         sets, inner = RowSets(IN_ORDER, slab.offsets, NO_SEEDS, False), job.share(round(rows / slab.offsets[-1]))
-        return _solve(slab.load(), sets, own, task, check, inner)
+        return _solve(slab.load().unless_faint(), sets, own, task, check, inner)
 
     solved = _run(
         lambda check: job.map(partial(solve_slab, check), pieces), check_all, rows, first, count, penalty, job
@@ -248,7 +248,7 @@ def fit_groups(
     """
     require_same_index(X, groups, "groups")
     job = Job(*read_running(n_jobs, progress))
-    data = Data(X, y, sample_weight, n_jobs=job.threads)
+    data = Data(X, y, sample_weight, n_jobs=job.threads).unless_faint()
     labels, codes = read_groups(groups, data.rows)
     axes = {"group": len(labels), **target_axis(data)}
     penalty = _read_penalty(

@@ -84,7 +84,7 @@ def fit_cv(
         pieces, parts = list(X), one_part_per_fold(np.arange(len(X) + 1))
     elif library_of(X) == "dask":
         pieces, parts, folds = moments_by_part(X, y, sample_weight, cv, groups)
-    problem = pieces[0] if pieces else Data(X, y, sample_weight, n_jobs=running[0])
+    problem = pieces[0] if pieces else Data(X, y, sample_weight, n_jobs=running[0]).unless_faint()
     options = read_options(problem, fit_intercept, standardize, penalty_factor, bounds, positive, tol, max_iter)
     grid, relative = read_grid(alphas, eps, problem.targets)
     start = read_start(coef_init, problem, tuple(target_axis(problem).values()))
@@ -111,7 +111,8 @@ def fit_cv(
         job.stage(ROWS_READ, folds.rows if folds else 0)
         if not (scores := formula.scores(grid, relative, job) if formula else None):
             formula, source = None, fold_source(job)
-            scores = cross_validate(source, count, problem.features, grid, relative, ratios, start, not defers, job)
+            shape = count, folds.rows if folds else np.inf, problem.features
+            scores = cross_validate(source, shape, grid, relative, ratios, start, not defers, job)
         elif not defers:
             scores = scores._replace(path=paths_on(scores.whole, scores.alphas, ratios, None, job))
         choice = choose(scores.alphas, scores.mse)

@@ -51,7 +51,7 @@ def read_problem(X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> Data
             return X
         if library_of(X) == "dask":
             return Moments.from_data(X, y, sample_weight)
-    return Data(X, y, sample_weight, n_jobs=n_jobs)
+    return Data(X, y, sample_weight, n_jobs=n_jobs).unless_faint()
 
 
 def _solve(

@@ -57,7 +57,7 @@ def fit_resamples(
     or a NumPy generator, and decides the result whatever `n_jobs` is. The other options are those of `fit`.
     """
     job = Job(*read_running(n_jobs, progress))
-    data = Data(X, y, sample_weight, n_jobs=job.threads)
+    data = Data(X, y, sample_weight, n_jobs=job.threads).unless_faint()
     if (alpha is None) == (alphas is None):
         raise ValueError("Give either alpha or alphas.")
     count, method = read_count(n_resamples, "n_resamples"), read_choice(method, "method", ("bootstrap", "subsample"))

@@ -73,7 +73,7 @@ def fit_rolling(
     or one for each window. The other options are those of `fit`.
     """
     job = Job(*read_running(n_jobs, progress))
-    data = Data(X, y, sample_weight, n_jobs=job.threads)
+    data = Data(X, y, sample_weight, n_jobs=job.threads).unless_faint()
     starts, ends = _windows(data, window, step, min_rows)
     halflife = math.inf if halflife is None else read_positive(halflife, "halflife")
     if len(data.weights):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastenet._errors import TooLargeError
-from fastenet._inputs.data import Data
+from fastenet._inputs.data import Data, refuse_faint
 from fastenet._inputs.numbers import Names, library_of
 from fastenet._inputs.options import list_some, read_running
 from fastenet._inputs.stored import stamped, unstamped
@@ -113,6 +113,10 @@ class Moments:
     def _for_solving(self) -> Array:
         if self.weight == 0:
             raise ValueError("These Moments have no rows, or only rows whose sample_weight is 0.")
+        summary = self._packed[: self.features + self.targets]
+        sizes = np.abs(summary[:, MEAN]) + np.sqrt(np.abs(summary[:, SQUARES]) / self.weight)
+        refuse_faint(sizes[: self.features], "X", None)
+        refuse_faint(sizes[None, self.features :], "y", 0)
         return stack_of([self])[0]
 
     def _by_target(self, values: Array) -> Any:

@@ -19,7 +19,6 @@ from .base.routes import (
     MOST_UNPENALISED,
     STRIP,
     USUAL_ITERATIONS,
-    WIDE_RIDGE,
     can_iterate,
     costs_for,
     iterations_for,
@@ -38,6 +37,7 @@ _SMALL = 2e5  # values of X, for which Python takes most of an iteration
 _STRONG_RIDGE = 0.5  # of a typical variance
 _APART = 6  # times the usual iterations, that a target must save to be rounded on its own
 _TALL, _TO_ROUNDING = 1.5, 2  # rows for each column, and times the usual iterations, for tall least squares
+_WIDE = 1.25  # columns for each row, for wide least squares
 _MARGIN = 0.7  # of the time that targets take together, which they must beat one by one
 
 type _Found = tuple[Models, Array, str] | None  # a model, a summary of the data, and the route taken
@@ -114,7 +114,7 @@ def _solve_unpenalised(target: _Target) -> _Found:
     """Least squares. On wide data, codes would lead it away from the least norm, as would a start."""
     data, options, job = target.data, target.penalty[2], target.job
     is_tall = data.rows > _TALL * data.features and not (data.is_dense and len(options.bounds))  # few are selected
-    is_wide = data.features > WIDE_RIDGE * data.rows and len(options.bounds) == 0 and options.factors.all()
+    is_wide = data.features > _WIDE * data.rows and len(options.bounds) == 0 and options.factors.all()
     coded = is_tall and data.is_dense and may_keep_all_codes(data)
     allowed = iterations_instead(data, coded, data.features, 0.0, target.targets, False)
     if not data.is_dense and is_tall:

@@ -84,8 +84,8 @@ def prepare(sample: Sample, route: str, options: Options, job: Job) -> Solver:
     return solver
 
 
-def calls_blas(solver: Solver, alphas: Array) -> bool:
-    """Whether it would solve ridge at these alphas by LAPACK and matrix products."""
+def shares_ridge(solver: Solver, alphas: Array) -> bool:
+    """Whether it would solve ridge at all these alphas from one factor or reduction."""
     if isinstance(solver, DirectSolver):
         return suits_tall_ridge(solver.design, alphas, solver.options)
     return isinstance(solver, WorkingSetSolver) and solver.wide_ridge(0) is not None

@@ -28,6 +28,7 @@ def frozen(array: Array) -> Array:
 
 _NO_DOUBLES, _NO_SINGLES = frozen(np.empty(0)), frozen(np.empty(0, np.float32))
 OVERFLOW = "The objective overflows: X, y, sample_weight, the penalty or a bound is too large."
+_FAINT = 1e-140  # a value whose square is near underflow
 _WORTH_A_KERNEL = 2**16  # values
 UNWEIGHTED = np.empty(0)
 IN_ORDER = np.empty(0, np.int64)
@@ -161,6 +162,15 @@ def bad_value_error(name: str, row: Any, column: Any, cause: str) -> ValueError:
     return ValueError(f"{name} has {cause} at {place}. {advice}")
 
 
+def refuse_faint(values: Array, name: str, axis: int | None) -> None:
+    """Values that are all too small to square would be fitted as zeros. It reads only until it finds a larger one."""
+    rows, tops = 1, np.zeros(1)
+    while np.any(tops < _FAINT) and rows < 32 * len(values):
+        tops, rows = np.maximum(values[:rows].max(axis), -values[:rows].min(axis)), 32 * rows
+    if np.any((tops > 0) & (tops < _FAINT)):
+        raise ValueError(f"{name} has values that are all under {_FAINT:g}, so their squares underflow. Rescale it.")
+
+
 class Data:
     """Values are not read here. The first pass of the real work finds bad ones, and then `refuse_values` is
     called to say where they are. A part, such as a chunk of a stream, may have no rows or no weight.
@@ -245,6 +255,14 @@ class Data:
     @property
     def values(self) -> Array:
         return self.X if self.is_dense else self.X.data
+
+    def unless_faint(self) -> Data:
+        """For the exact solver, which works on squares."""
+        if self.values.size and abs(self.values.item(0)) < _FAINT:
+            refuse_faint(self.values, "X", None)
+        if self.targets > 1 or abs(self.Y.item(0)) < _FAINT:
+            refuse_faint(self.Y, "y", 0)
+        return self
 
     def first_bad_value(self) -> tuple[str, int, Any, str] | None:
         for name, matrix, names in (("X", self.X, self.feature_names), ("y", self.Y, self.target_names)):

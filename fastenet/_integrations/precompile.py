@@ -39,6 +39,7 @@ def precompile() -> None:
     fit(sparse.csr_array(very_wide), y, 10.0, 0.0)
     fit_cv(very_wide, y, np.geomspace(1, 0.5, 32), cv=2)
     fit_path(very_wide, y, 1, 0.0)
+    fit_cv(wide, y, [9.0, 8.0], 0.0, cv=40)
     fit(very_wide, y, 10.0, 0.0).predict(np.asfortranarray(very_wide))
     square = rng.normal(size=(1000, 1500))
     fit(square, square[:, 0].copy(), 0.1)

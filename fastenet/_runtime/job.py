@@ -82,6 +82,10 @@ class Job:
         part.threads, part._leads = max(1, self.threads // tasks), False
         return part
 
+    def divided(self, tasks: int, side_by_side: bool) -> tuple[Job, Job]:
+        """The jobs for mapping over some tasks and for each of them. If they run in turn, each has all the threads."""
+        return (self, self.share(tasks)) if side_by_side else (self.share(self.threads), self.share(1))
+
     def threads_for(self, seconds: float) -> int:
         return max(1, min(self.threads, int(seconds / WORTH_A_THREAD)))
 

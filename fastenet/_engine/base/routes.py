@@ -23,8 +23,8 @@ MAX_MOMENT_COLUMNS = 10_000
 SMALL_WORKSPACE = 2**23  # bytes that are allowed whatever the size of X
 VERY_OBLONG = 20  # times as many rows as columns, or the reverse, from which the workspace must be a small part of X
 FEW_PARTS = 16  # sets of rows whose moments are always worth merging, if there is room
-WIDE_RIDGE = 1.25  # times as many columns as rows, from which ridge is solved as an n x n system
 MOST_UNPENALISED = 100  # features, on the routes that treat them apart
+MOST_REFLECTED = 2000  # rows of a symmetric matrix that one core reduces in its cache
 USUAL_ITERATIONS = 25  # of the iterated route, on uncorrelated columns
 
 # Multiply-adds a second.
@@ -39,10 +39,15 @@ _SOLVE = 1e-6  # seconds of set-up for each model
 _FEW_COLUMNS = 600
 _SWEEPS_INSTEAD = 150  # that it takes to solve on the columns, without their X'X
 _MOST_ITERATIONS = 5000
-_EIGH, _PATH_PRODUCTS = 20, 800  # multiply-adds of a wide ridge path, for each n^3 and for each value of X
+_PATH_PRODUCTS = 1100  # multiply-adds of a wide ridge path, for each value of X
 _SMALL_RIDGE = 4e4  # values of X
 _TOP_HOLD = 0.3  # the correlation with y of a typical path's first feature
 _FEATURE = 20  # a feature's share of the solver's bookkeeping, in values of X
+
+
+def is_wide(rows: int, features: float) -> bool:
+    """Whether ridge is solved as an n x n system."""
+    return features >= rows
 
 
 def moments_bytes(features: int, targets: int) -> float:
@@ -100,7 +105,7 @@ def iterations_instead(
     rows, side, sweeps = data.rows, selected, 0.0
     if not data.is_dense:
         products, sweeps = 0.0, _SWEEPS_INSTEAD * data.values.size / SPARSE_RATE
-    elif selected > WIDE_RIDGE * rows:
+    elif is_wide(rows, selected):
         side, sweeps = rows, _SWEEPS_INSTEAD * (l1_ratio > 0) * rows * selected / SWEEP_RATE
         products = rows * selected * (1.5 * rows / PRODUCT_RATE + 4 / SPARSE_RATE)  # with the passes that check it
     else:
@@ -164,6 +169,11 @@ def costs_for(data: Any, rows: int, alphas: int = 1, folds: int = 0) -> dict[str
     return route_costs(rows, data.features, alphas, data.targets, nonzeros, folds)
 
 
+def reduction_work(size: float) -> float:
+    """The multiply-adds that take as long as making a symmetric matrix tridiagonal or, if it is large, diagonal."""
+    return size**3 * (2.5 if size <= MOST_REFLECTED else 12)
+
+
 def iterations_for(data: Any, route: str, seconds: float) -> float:
     """How many products with X'X cost as much as one target's ridge on a route, for which `seconds` were estimated."""
     each = iteration_seconds(data, False)
@@ -171,38 +181,8 @@ def iterations_for(data: Any, route: str, seconds: float) -> float:
         return seconds / each
     if route != WORKING_SET:  # sparse moments are bound by memory, and have many columns to factorise
         return (3 * seconds + 2 * data.features**3 / PRODUCT_RATE / data.targets) / each
-    spectrum = data.is_dense * (_EIGH * data.rows**3 / data.targets + _PATH_PRODUCTS * data.values.size) / PRODUCT_RATE
-    return iterations_instead(data, False, data.features, 0.0, data.targets) + spectrum / each
-
-
-def _spectrum_seconds(data: Any, with_eigenvectors: bool) -> float:
-    rank = min(data.rows, data.features)
-    return (3 * data.rows * data.features + with_eigenvectors * _EIGH * rank**2) * rank / PRODUCT_RATE
-
-
-def held_out_seconds(data: Any, sizes: Array, alphas: int) -> float:
-    """For ridge's errors on folds of these sizes, by the formula."""
-    rank = min(data.rows, data.features)
-    products = 4.0 * rank * np.sum(sizes * (sizes + data.targets)) / PRODUCT_RATE
-    systems = np.sum((sizes > 1) * (sizes * (rank + 16.0 * sizes) / READ_RATE + 2e-6))
-    return _spectrum_seconds(data, True) + alphas * float(products + systems)
-
-
-def repays_held_out_formula(data: Any, sizes: Array, alphas: int, route: str) -> bool:
-    """Whether that is less than paths on `route` would take, if the columns are correlated."""
-    models, rank = alphas * data.targets, min(data.rows, data.features)
-    path = _spectrum_seconds(data, alphas > 1) + 4 * models * rank * data.features / PRODUCT_RATE
-    if route == MOMENTS:
-        path = min(path, models * gram_solve_seconds(data.rows, data.features))
-    elif route == ITERATED or not data.is_dense:
-        path = 8 * USUAL_ITERATIONS * data.targets * iteration_seconds(data, False)
-    return held_out_seconds(data, sizes, alphas) < len(sizes) * (_ROUND + path) and fits_in_memory(64.0 * rank**2)
-
-
-def repays_fold_spectrum(rank: int, features: int, tests: int, alphas: Array) -> bool:
-    """Whether a fold's eigenvectors give ridge's errors on its test rows sooner than its models would."""
-    directly = rank * (tests * (features + alphas.size) + 2 * rank * features * (rank < features))
-    return alphas.shape[1] > 1 and directly < alphas.size * features * (3 * rank + min(tests, 3 * features))
+    path = data.is_dense * (2 * reduction_work(data.rows) / data.targets + _PATH_PRODUCTS * data.values.size)
+    return iterations_instead(data, False, data.features, 0.0, data.targets) + path / PRODUCT_RATE / each
 
 
 def usual_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool = False) -> tuple[str, float]:
@@ -210,8 +190,9 @@ def usual_route(data: Any, rows: int, alphas: int, folds: int = 0, smooth: bool 
     costs = costs_for(data, rows, alphas, folds)
     route = min(costs, key=costs.__getitem__)
     if smooth and data.is_dense and WORKING_SET in costs:
-        if data.features > WIDE_RIDGE * rows:  # that route solves it as an n x n system
-            route = WORKING_SET if rows * data.features * min(alphas * data.targets, 8) > _SMALL_RIDGE else route
+        if is_wide(rows, data.features):
+            size = rows * (data.features - 0.8 * rows)  # a nearly square X'X is as cheap
+            route = WORKING_SET if size * min(alphas * data.targets, 8) > _SMALL_RIDGE else route
         elif route == WORKING_SET and MOMENTS in costs:
             route = MOMENTS
     return route, costs[route]

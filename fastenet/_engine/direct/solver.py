@@ -7,9 +7,7 @@ from fastenet._engine.base.models import Models, blank_models
 from fastenet._engine.base.routes import gram_solve_seconds
 from fastenet._engine.base.sample import Sample, blank_columns
 from fastenet._engine.base.unpenalised import ridge_terms
-from fastenet._engine.ridge.spectrum import Spectrum
 from fastenet._engine.ridge.tall import TallRidge, suits_tall_ridge
-from fastenet._inputs.data import Data
 from fastenet._inputs.options import ABSENT
 from fastenet._kernels.data.moments import HEADER, SQUARES, WEIGHT, complete
 from fastenet._kernels.machine.control import MODELS_FITTED
@@ -55,15 +53,11 @@ class DirectSolver:
         load_design(design, data.by_rows, data.dense_targets, *rows, options.intercept, job.control)
         return cls(design, data.features, options, lambda: sample)
 
-    def _tall_ridge(self) -> TallRidge | None:
-        if not self._ridge and (terms := ridge_terms(self.summary, 0, self.options)):
+    def ridge(self) -> TallRidge | None:
+        """For all targets. Once it is asked for, it does their solving too."""
+        if not self._ridge and isinstance(self.design, Gram) and (terms := ridge_terms(self.summary, 0, self.options)):
             self._ridge = TallRidge(self.summary, self.options.intercept, *terms)
         return self._ridge
-
-    def ridge_spectrum(self, data: Data, for_formula: bool, job: Job) -> Spectrum | None:
-        """For predictions on any rows of `data`, or else for the held-out formula."""
-        ridge = self._tall_ridge() if isinstance(self.design, Gram) else None
-        return ridge.spectrum(data, job) if ridge else None
 
     def solve(
         self, first_target: int, alphas: Array, relative: bool, l1_ratio: float, start: Array | None, job: Job
@@ -72,7 +66,7 @@ class DirectSolver:
         is_shared = l1_ratio == 0 and (self._ridge or suits_tall_ridge(self.design, alphas, self.options))
         if (
             is_shared
-            and (ridge := self._tall_ridge())
+            and (ridge := self.ridge())
             and (found := ridge.solve(first_target, alphas, self.options.tol, job))
         ):
             job.control[MODELS_FITTED] += alphas.size

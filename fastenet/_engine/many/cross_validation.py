@@ -11,7 +11,8 @@ import numpy as np
 
 from fastenet._engine.base.models import Models, dense
 from fastenet._engine.base.routes import SMALL_WORKSPACE
-from fastenet._engine.solvers import Solver, calls_blas, grid_tops, solve_in_any_order
+from fastenet._engine.ridge.costs import suits_a_thread
+from fastenet._engine.solvers import Solver, grid_tops, shares_ridge, solve_in_any_order
 from fastenet._inputs.folds import Folds
 from fastenet._kernels.machine.control import MODELS_FITTED
 from fastenet._kernels.machine.vectors import Array
@@ -20,7 +21,7 @@ from fastenet._kernels.solver.penalty import POLISH
 from fastenet._runtime.job import Job
 from fastenet._runtime.limits import require_memory
 
-from .fold_sources import Family, MomentFolds, errors_by_spectrum
+from .fold_sources import Family, MomentFolds, errors_by_hat
 
 
 class Scores(NamedTuple):
@@ -44,10 +45,11 @@ def paths_on(solver: Solver, alphas: Array, ratios: list[float], start: Array | 
 
 
 def cross_validate(
-    families: Iterator[Family], folds: int, features: int, grid: Array, relative: bool, ratios: list[float],
+    families: Iterator[Family], shape: tuple[int, float, int], grid: Array, relative: bool, ratios: list[float],
     start: Array | None, with_path: bool, job: Job,
 ) -> Scores:  # fmt: skip
-    targets, count = grid.shape
+    """The `shape` is the numbers of folds, rows and features."""
+    (folds, rows, features), (targets, count) = shape, grid.shape
     mse = blank_errors((targets, len(ratios), count), folds)
     eldest = next(families)
     whole = eldest.solver(None, job.share(1))
@@ -55,8 +57,9 @@ def cross_validate(
     for r, ratio in enumerate(ratios if relative else []):
         alphas[:, r] *= grid_tops(whole, targets, ratio, job)
     job.stage(MODELS_FITTED, alphas.size * (folds + with_path) + relative * targets * np.count_nonzero(ratios))
-    by_blas = not any(ratios) and calls_blas(whole, alphas[:, 0])  # whose threads would compete, in folds side by side
-    step = max(1, SMALL_WORKSPACE // (8 if by_blas else 64) // (count * features))  # else, paths stay in cache
+    is_ridge = not any(ratios) and shares_ridge(whole, alphas[:, 0])
+    side_by_side = not is_ridge or suits_a_thread(rows, features, alphas.size)
+    step = max(1, SMALL_WORKSPACE // (8 if is_ridge else 64) // (count * features))  # else, paths stay in cache
     starts = None if start is None else np.broadcast_to(start, (targets, features))
     firsts, path, failures = range(0, targets, step), None, [np.empty((0, EXTRAS))]
 
@@ -67,11 +70,11 @@ def cross_validate(
             path = paths_on(whole, alphas, ratios, starts, inner)
             return
         solver = family.solver(fold, inner)
-        if by_blas and (errors := errors_by_spectrum(family, fold, solver, alphas[:, 0], inner)) is not None:
+        if is_ridge and (errors := errors_by_hat(family, fold, solver, alphas[:, 0], inner)) is not None:
             mse[..., fold] = errors[:, None]
             inner.control[MODELS_FITTED] += alphas.size
             return
-        score = family.scorer(fold, by_blas)
+        score = family.scorer(fold, is_ridge, inner)
         for (r, ratio), first in product(enumerate(ratios), own_firsts):
             some = slice(first, first + step)
             own_starts = None if starts is None else starts[some]
@@ -83,10 +86,10 @@ def cross_validate(
 
     for family in chain([eldest], families):
         # Threads share out a fold's targets if a second solver for it costs only a merge.
-        pieces = min(job.threads, len(firsts)) if isinstance(family, MomentFolds) and not by_blas else 1
+        pieces = min(job.threads, len(firsts)) if isinstance(family, MomentFolds) and not is_ridge else 1
         tasks: list[Any] = [(None, firsts)] * (with_path and family is eldest)
         tasks += [(fold, firsts[i::pieces]) for fold in family.members for i in range(pieces)]
-        outer, inner = (job.share(job.threads), job.share(1)) if by_blas else (job, job.share(len(tasks)))
+        outer, inner = job.divided(len(tasks), side_by_side)
         outer.map(partial(run, family, inner), tasks)
     return Scores(alphas, mse, path, whole, np.concatenate(failures))
 

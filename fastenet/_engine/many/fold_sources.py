@@ -10,16 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fastenet._engine.base.models import Models
+from fastenet._engine.base.models import Models, dense
 from fastenet._engine.base.prediction import predict_rows
-from fastenet._engine.base.routes import (
-    FEW_PARTS,
-    MOMENTS,
-    READ_RATE,
-    SMALL_WORKSPACE,
-    moments_bytes,
-    repays_fold_spectrum,
-)
+from fastenet._engine.base.routes import FEW_PARTS, MOMENTS, READ_RATE, SMALL_WORKSPACE, moments_bytes
 from fastenet._engine.base.sample import (
     Sample,
     blank_moments,
@@ -30,7 +23,9 @@ from fastenet._engine.base.sample import (
     seconds_to_summarize,
 )
 from fastenet._engine.direct.solver import DirectSolver
-from fastenet._engine.ridge.spectrum import squared_misses
+from fastenet._engine.ridge.costs import repays_fold_hat
+from fastenet._engine.ridge.hat import squared_misses
+from fastenet._engine.ridge.products import product
 from fastenet._engine.solvers import RidgePathSolver, Solver, prepare
 from fastenet._engine.working_set.sketch import SharedSketch
 from fastenet._inputs.data import IN_ORDER, Data
@@ -69,20 +64,21 @@ class RowFolds:
         """For a fold's training rows, or for all rows."""
         return prepare(self.sample(fold), self.route, self.options, job)
 
-    def scorer(self, fold: int, by_blas: bool) -> Any:
+    def scorer(self, fold: int, is_ridge: bool, job: Job) -> Any:
         data, (test, uses) = self.data, np.unique(self.folds.test(fold), return_counts=True)
         weights = uses * data.weights[test] if len(data.weights) else uses
         roots = np.sqrt(weights / weights.sum())
         entries = 0 if data.is_dense else data.X.nnz * len(test) / data.rows
         is_worth_turning = entries > max(2 * data.features, _MANY_ENTRIES)
 
-        def score_by_blas(first_target: int, models: Models, errors: Array) -> None:
+        def score_by_product(first_target: int, models: Models, errors: Array) -> None:
             step = max(1, SMALL_WORKSPACE // 8 // max(data.features, errors.size))
             for first in range(0, len(test), step):
                 rows, own = test[first : first + step], roots[first : first + step]
-                misses = (models.coef @ data.X[rows].T + models.extras[:, INTERCEPT, None]).reshape(*errors.shape, -1)
+                fitted = product(dense(models.coef), data.X[rows].T, job)
+                misses = (fitted + models.extras[:, INTERCEPT, None]).reshape(*errors.shape, -1)
                 misses -= data.Y[rows, first_target : first_target + len(errors)].T[:, None]
-                errors += misses**2 @ own**2
+                errors += np.vecdot(misses**2, own**2)
 
         def score(first_target: int, models: Models, errors: Array) -> None:
             for t, own in enumerate(errors):
@@ -94,7 +90,7 @@ class RowFolds:
                     misses += models.extras[some, INTERCEPT] - data.Y[test, target, None]
                     own[:] = np.average(misses**2, 0, weights)
 
-        return score_by_blas if by_blas and data.is_dense else score
+        return score_by_product if is_ridge and data.is_dense else score
 
     def is_small(self, fold: int) -> bool:
         """Whether its test rows hold fewer numbers than their X'X."""
@@ -121,9 +117,9 @@ class MomentFolds:
         sample = partial(self.rows.sample, fold) if self.rows else None
         return DirectSolver.from_moments(moments, self.features, self.options, sample)
 
-    def scorer(self, fold: int, by_blas: bool) -> Any:
+    def scorer(self, fold: int, is_ridge: bool, job: Job) -> Any:
         if self.rows and self.rows.is_small(fold):
-            return self.rows.scorer(fold, by_blas)
+            return self.rows.scorer(fold, is_ridge, job)
         moments = merged(self.stack, self._test[fold])
         complete(moments, True)
 
@@ -132,7 +128,7 @@ class MomentFolds:
             cancelling = errors_from_moments(moments, first_target, models.rows.reshape(*errors.shape, -1), errors)
             if cancelling and self.rows:
                 errors[:] = 0.0
-                self.rows.scorer(fold, by_blas)(first_target, models, errors)
+                self.rows.scorer(fold, is_ridge, job)(first_target, models, errors)
 
         return score
 
@@ -141,19 +137,16 @@ Family = RowFolds | MomentFolds
 
 
 @np.errstate(all="ignore")
-def errors_by_spectrum(family: Family, fold: int, solver: Solver, alphas: Array, job: Job) -> Array | None:
+def errors_by_hat(family: Family, fold: int, solver: Solver, alphas: Array, job: Job) -> Array | None:
     """Of ridge, by target and alpha, without forming its models. None if those are the better way."""
     source = family if isinstance(family, RowFolds) else family.rows
     if source is None or isinstance(solver, RidgePathSolver) or len(source.options.factors) > 1 or not alphas.all():
         return None
     data, test = source.data, source.folds.test(fold)
     rank = min(data.rows - len(test), data.features)
-    if not (
-        repays_fold_spectrum(rank, data.features, len(test), alphas)
-        and (spectrum := solver.ridge_spectrum(data, False, job))
-    ):
+    if not (repays_fold_hat(rank, data.features, len(test), alphas) and (ridge := solver.ridge())):
         return None
-    total = squared_misses(spectrum, test, data.features, alphas, source.options.tol, job)
+    total = squared_misses(ridge, data, test, alphas, source.options.tol, job)
     return None if total is None else total / (data.weights[test].sum() if len(data.weights) else len(test))
 
 
@@ -171,7 +164,7 @@ def _summarize_parts(data: Data, parts: Parts, wanted: Array, stack: Array, job:
     seconds = seconds_to_summarize(data, sizes.sum())
     is_even = len(sizes) % job.threads == 0 or seconds < 0.01 * len(sizes)
     side_by_side = is_even and (sizes.max() - 1) * job.threads <= sizes.sum()
-    outer, inner = (job, job.share(len(sizes))) if side_by_side else (job.share(job.threads), job.share(1))
+    outer, inner = job.divided(len(sizes), side_by_side)
 
     def summarize_part(i: int) -> None:
         stack[i] = moments_of(Sample(data, data.weights, order[parts.offsets[i] : parts.offsets[i + 1]]), inner)

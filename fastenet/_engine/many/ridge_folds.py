@@ -1,25 +1,25 @@
 """Cross-validation of ridge without fitting the folds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from fastenet._engine.base.routes import (
-    ITERATED,
-    MOMENTS,
-    USUAL_ITERATIONS,
-    WIDE_RIDGE,
-    WORKING_SET,
-    held_out_seconds,
-    iteration_seconds,
-    repays_held_out_formula,
-)
+from fastenet._engine.base.routes import ITERATED, MOMENTS, USUAL_ITERATIONS, WORKING_SET, is_wide, iteration_seconds
 from fastenet._engine.base.sample import Sample
 from fastenet._engine.direct.solver import DirectSolver
 from fastenet._engine.iterated.lanczos import ridge_path
 from fastenet._engine.iterated.passes import Passes
-from fastenet._engine.ridge.held_out import BlurredError, held_out_residuals
-from fastenet._engine.ridge.spectrum import Spectrum
+from fastenet._engine.ridge.costs import (
+    WORTH_SHARING,
+    fold_work,
+    held_out_seconds,
+    repays_held_out_formula,
+    repays_subsystem,
+)
+from fastenet._engine.ridge.hat import BlurredError
+from fastenet._engine.ridge.held_out import folds_at_a_time, held_out_residuals, subsystem_residuals
+from fastenet._engine.ridge.wide import WideRidge
 from fastenet._engine.solvers import grid_tops, prepare
 from fastenet._engine.working_set.solver import WorkingSetSolver
 from fastenet._inputs.data import Data
@@ -32,38 +32,60 @@ from fastenet._runtime.job import Job
 
 from .cross_validation import Scores, blank_errors
 
+_PATH_TOO = 1.3  # times the seconds of the folds alone
+
+type _Whole = DirectSolver | WorkingSetSolver
+
 
 class RidgeFolds:
     """Fold f trains on all rows but rows[edges[f] : edges[f + 1]]."""
 
     def __init__(self, data: Data, rows: Array, edges: Array, options: Options, rival: str) -> None:
         self.data, self.rows, self.edges, self.options, self._rival = data, rows, edges, options, rival
-        self.route = WORKING_SET if data.features > WIDE_RIDGE * data.rows else MOMENTS
+        self.route = WORKING_SET if is_wide(data.rows, data.features) else MOMENTS
         self._sample = Sample(data, data.weights)
 
-    def _residuals(self, spectrum: Spectrum, alphas: Array, tol: float, job: Job) -> Iterator[tuple]:
-        """As `held_out_residuals`, with the numbers of the folds, their rows, and the weights of those."""
-        sizes, weights = np.diff(self.edges), self._sample.weight_of_each_row()
-        for size in np.flatnonzero(np.bincount(sizes)):
+    def _visit(self, whole: _Whole, alphas: Array, tol: float, take: Callable[..., None], job: Job) -> None:
+        """Call take(folds, their rows, the weights of those, some alphas, residuals), as of `held_out_residuals`."""
+        data, sizes, weights = self.data, np.diff(self.edges), self._sample.weight_of_each_row()
+        if not (ridge := whole.ridge()):
+            raise BlurredError
+        system, total = ridge.system(job) if isinstance(ridge, WideRidge) else None, weights.sum()
+
+        @np.errstate(all="ignore")
+        def visit(find: Callable, folds: Array, job: Job) -> None:
+            own = weights[tests := self.rows[self.edges[folds, None] + np.arange(sizes[folds[0]])]]
+            for some, residuals in find(tests, 1 - own.sum(axis=1) / total, alphas, tol, job):
+                take(folds, tests, own, some, residuals)
+
+        hat, work, tasks = None, 0.0, list[Callable]()
+        for size in np.flatnonzero(np.bincount(sizes)).tolist():
             folds = np.flatnonzero(sizes == size)
-            tests = self.rows[self.edges[folds, None] + np.arange(size)]
-            own = weights[tests]
-            shares = 1 - own.sum(axis=1) / weights.sum()
-            for part, some, residuals in held_out_residuals(spectrum, tests, shares, alphas, tol, job):
-                yield folds[part], tests[part], own[part], some, residuals
+            if system and repays_subsystem(data, size, len(alphas)):
+                step, find = 1, partial(subsystem_residuals, system)
+            else:
+                hat = hat or (system.own_hat(job) if system else ridge.hat(data, len(self.rows), job))
+                step = folds_at_a_time(hat, size, len(data.weights) == 0, len(alphas))
+                find = partial(held_out_residuals, hat)
+            tasks += [partial(visit, find, folds[first : first + step]) for first in range(0, len(folds), step)]
+            work += len(folds) * fold_work(data, size, len(alphas))
+        if system and not hat and len(tasks) % job.threads:  # a thread is spare, and the path will need this
+            tasks.append(system.reduction)
+        outer, inner = job.divided(len(tasks), work > WORTH_SHARING * len(tasks))
+        outer.map(lambda task: task(inner), tasks)
 
     def _iterates_quickly(self, grid: Array, relative: bool, job: Job) -> bool:
         """Only a trial shows how many products with X'X a path takes. That of the weakest alpha needs the most."""
         data, sizes = self.data, np.diff(self.edges)
         each = len(sizes) * data.targets * iteration_seconds(data, False)
-        allowed = held_out_seconds(data, sizes, len(grid)) / each
+        allowed = _PATH_TOO * held_out_seconds(data, sizes, len(grid)) / each
         if allowed < USUAL_ITERATIONS:
             return False
         passes = Passes.over(data.with_target(0), self.options.intercept, job)
         weakest = grid.min(keepdims=True) * (ridge_top(passes.summary, 0, self.options) if relative else 1.0)
-        return ridge_path(passes, weakest, self.options, allowed / 2) is not None
+        return ridge_path(passes, weakest, self.options, allowed) is not None
 
-    def _whole(self, job: Job) -> DirectSolver | WorkingSetSolver:
+    def _whole(self, job: Job) -> _Whole:
         solver = prepare(self._sample, self.route, self.options, job)
         assert isinstance(solver, DirectSolver | WorkingSetSolver)
         return solver
@@ -75,17 +97,16 @@ class RidgeFolds:
             return None
         whole, targets = self._whole(job), self.data.targets
         alphas = grid * grid_tops(whole, targets, 0.0, job) if relative else grid.copy()
-        if not (spectrum := whole.ridge_spectrum(self.data, True, job)):
-            return None
         order, mse = np.argsort(alphas[0]), blank_errors((targets, 1, grid.shape[1]), len(self.edges) - 1)
+
+        def score(folds: Array, tests: Array, weights: Array, some: slice, residuals: Array) -> None:
+            errors = np.einsum("famt,famt->taf", residuals, residuals) / weights.sum(axis=1)
+            mse[:, 0, order[some, None], folds] = errors
+            job.control[MODELS_FITTED] += errors.size
+
         job.stage(MODELS_FITTED, mse.size)
         try:
-            for folds, _, weights, some, residuals in self._residuals(
-                spectrum, alphas[0, order], self.options.tol, job
-            ):
-                errors = np.einsum("famt,famt->taf", residuals, residuals) / weights.sum(axis=1)
-                mse[:, 0, order[some, None], folds] = errors
-                job.control[MODELS_FITTED] += errors.size
+            self._visit(whole, alphas[0, order], self.options.tol, score, job)
         except BlurredError:
             return None
         return Scores(alphas[:, None], mse, None, whole, np.empty((0, EXTRAS)))
@@ -93,12 +114,13 @@ class RidgeFolds:
     @np.errstate(all="ignore")
     def predictions(self, alphas: Array, job: Job) -> Array:
         """Out of fold, for each target at one of the alphas that were scored."""
-        spectrum = self._whole(job).ridge_spectrum(self.data, True, job)
-        assert spectrum
         total, distinct = np.zeros(self.data.Y.shape), np.unique(alphas)
-        for _, tests, weights, some, residuals in self._residuals(spectrum, distinct, np.inf, job):
+
+        def add(folds: Array, tests: Array, weights: Array, some: slice, residuals: Array) -> None:
             chosen = np.einsum("famt,at->fmt", residuals, distinct[some, None] == alphas)
             np.add.at(total, tests, chosen / np.sqrt(weights)[..., None])
+
+        self._visit(self._whole(job), distinct, np.inf, add, job.share(job.threads))  # folds may share rows
         uses = np.bincount(self.rows, minlength=self.data.rows)[:, None]
         return self.data.Y - total / np.where(uses > 0, uses, np.nan)
 

@@ -77,7 +77,7 @@ def choose_alphas(data: Data, sets: RowSets, search: Tuning, task: Task, job: Jo
         usable, can_be_scored = _usable_folds(part, search.folds)
         source = families(part, usable, route_for(part, part.rows, grid, task, usable.count)[0], task.options, inner)
         scores = cross_validate(
-            source, usable.count, data.features, grid, search.relative, [task.l1_ratio], None, False, inner
+            source, (usable.count, part.rows, data.features), grid, search.relative, [task.l1_ratio], None, False, inner
         )
         record(slice(i, i + 1), scores.alphas, scores.mse if can_be_scored else scores.mse * np.nan)
         return len(scores.fold_failures) == 0

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastenet._engine.base.models import Models, blank_models, mark_solved
-from fastenet._engine.base.routes import WIDE_RIDGE
+from fastenet._engine.base.routes import is_wide
 from fastenet._engine.base.survey import Survey
 from fastenet._engine.base.unpenalised import ridge_terms
 from fastenet._inputs.data import Data
@@ -22,10 +22,12 @@ from fastenet._runtime.job import Job
 
 from .columns import FreeColumns, ScaledColumns
 from .factor import Factor
-from .spectrum import Spectrum, row_readers
+from .hat import BlurredError, Hat, row_readers
+from .products import removed
+from .system import System
 
 _REFINEMENTS = 8
-_SAFELY_DEFINITE = 1e-12
+_SAFELY_DEFINITE = 1e-15  # of K's trace
 
 
 class WideRidge:
@@ -33,30 +35,31 @@ class WideRidge:
 
     def __init__(self, survey: Survey, Z: ScaledColumns, free: FreeColumns) -> None:
         self.survey, self.Z, self.free = survey, Z, free
-        self._lock, self._eigen = threading.Lock(), tuple[Array, ...]()
+        self._lock, self._constant = threading.Lock(), np.full(int(survey.intercept), survey.weight**-0.5)
+        self._system: System | None = None
 
-    def _decomposed(self, job: Job, K: Array | None = None) -> tuple[Array, ...]:
-        """Empty if K overflows. It is formed unless it is given."""
+    @np.errstate(all="ignore")
+    def system(self, job: Job) -> System:
         with self._lock:
-            if not self._eigen:
-                K = self.Z.system(self.free, True, job) if K is None else K
-                self._eigen = tuple(np.linalg.eigh(K)) if np.trace(K) < np.inf else ()
-        return self._eigen
+            if not self._system:
+                survey = self.survey
+                B = np.vstack([np.outer(self._constant, survey.roots), self.free.basis])
+                self._system = System(self.Z.system(job), B, survey.targets(slice(survey.data.targets)), job)
+        if not np.trace(self._system.matrix) < np.inf:
+            raise BlurredError
+        return self._system
 
     def _divider(self, alphas: Array, job: Job) -> Callable[[Array], Array] | None:
         """It divides each row of a matrix by K plus its own alpha."""
-        K = None
-        if alphas.min() == alphas.max() and not self._eigen:
-            K = self.Z.system(self.free, len(alphas) > 1, job)
-            least = _SAFELY_DEFINITE * np.trace(K)
-            if not 0 < alphas[0] < least:
-                factor = Factor(K, float(alphas[0] or least), len(alphas), job)
-                return factor.divide if factor.exists else None
-        if not self._decomposed(job, K):
+        try:
+            system = self.system(job)
+        except BlurredError:
             return None
-        values, vectors = self._eigen
-        shrinkage = 1 / (np.maximum(values, 0) + np.where(alphas, alphas, _SAFELY_DEFINITE * values[-1])[:, None])
-        return lambda right: (shrinkage * (right @ vectors)) @ vectors.T
+        least = _SAFELY_DEFINITE * np.trace(system.matrix)
+        if alphas.min() == alphas.max() and not (system.reduced or 0 < alphas[0] < least):
+            factor = Factor(system.matrix, float(alphas[0] or least), len(alphas), job)
+            return factor.divide if factor.exists else None
+        return lambda right: system.reduction(job).divide(right, np.where(alphas, alphas, least)[:, None], job)[:, 0]
 
     @np.errstate(all="ignore")
     def solve(self, first_target: int, alphas: Array, tol: float, job: Job) -> Models | None:
@@ -66,13 +69,13 @@ class WideRidge:
         targets, each, alphas = slice(first_target, first_target + len(alphas)), alphas.shape[1], alphas.ravel()
         if not (divide := self._divider(alphas, job)):
             return None
-        Y, by_blas = np.repeat(survey.targets(targets), each, axis=0), len(alphas) > 1 or bool(self._eigen)
-        floors, misses = ROUNDING * np.square(Y).sum(axis=1), free.removed_from(Y)
+        Y = np.repeat(survey.targets(targets), each, axis=0)
+        floors, misses = ROUNDING * np.square(Y).sum(axis=1), removed(Y, free.basis, job)
         multipliers, coef = np.zeros(Y.shape), rows[:, :p]  # r / alpha, and w on Z
         for _ in range(_REFINEMENTS):
-            multipliers = free.removed_from(multipliers + divide(misses))
-            left_over = Y - self.Z.fit(multipliers, coef, by_blas, job)
-            residuals = free.removed_from(left_over)
+            multipliers = removed(multipliers + divide(misses), free.basis, job)
+            left_over = Y - self.Z.fitted(rows, multipliers, job)
+            residuals = removed(left_over, free.basis, job)
             misses = residuals - alphas[:, None] * multipliers
             squares = np.einsum("aj,aj->a", coef, coef)
             if not np.all((squares < HUGE) & ((squares > 1 / HUGE) | (floors == 0))):  # or the penalty is lost
@@ -91,39 +94,26 @@ class WideRidge:
         mark_solved(rows, intercepts, objectives / survey.weight, gaps / np.maximum(objectives, gaps + 1e-300), 1)
         return Models.from_rows(rows)
 
-    def dual_spectrum(self, job: Job) -> Spectrum | None:
-        """On the rows that have some weight."""
-        if not self._decomposed(job):
-            return None
-        survey, (values, vectors) = self.survey, self._eigen
-        constant = survey.intercept * survey.roots / np.sqrt(survey.weight)
-        U = self.free.removed_from(vectors.T - np.outer(constant @ vectors, constant)).T.copy()
-        coordinates = (survey.targets(slice(survey.data.targets)) @ U).T
-        return Spectrum(values, np.ones(len(U)), np.full(len(U), values[-1]), coordinates, U.__getitem__, None)
+    def hat(self, data: Data, rows: int, job: Job) -> Hat:
+        """As `TallRidge.hat`."""
+        survey, free, system = self.survey, self.free, self.system(job)
 
-    def spectrum(self, data: Data, job: Job) -> Spectrum | None:
-        """For predictions on any rows of `data`."""
-        if not (dual := self.dual_spectrum(job)):
-            return None
-        survey, free, n, loose = self.survey, self.free, self.Z.rows, len(self.free.basis)
-        V = np.zeros((n + loose, data.features))
-        fitted = self.Z.fit(dual.basis(np.arange(n)).T, V[:n], True, job)
-        V *= self.Z.scales
-        V[:, free.features] = free.fit(np.vstack([-fitted, free.basis]))
-        coordinates = np.vstack([dual.coordinates, free.basis @ survey.targets(slice(data.targets)).T])
-        values, scales = np.append(dual.values, np.ones(loose)), np.append(dual.scales, np.full(loose, free.blowup))
-        readers = row_readers(V.T, 0.0, survey.summary, survey.intercept, data)
-        return Spectrum(values, 1.0 * (np.arange(n + loose) < n), scales, coordinates, *readers)
+        def to_basis(part: Array, job: Job) -> Array:
+            own = np.hstack([np.tile(self._constant, (len(part), 1)), part[:, free.features] @ free.to_coef.T])
+            return system.basis_of(self.Z.fitted(np.multiply(part, self.Z.scales, order="C"), None, job), own, job)
+
+        readers = row_readers(to_basis, survey.summary, survey.intercept, data)
+        return system.hat(free.blowup * len(free.basis), *readers, job)
 
 
 @np.errstate(all="ignore")
 def wide_ridge_for(survey: Survey, target: int, options: Options) -> WideRidge | None:
     """None if the problem is not of this kind."""
     n = len(survey.rows)
-    if survey.data.features <= WIDE_RIDGE * n or not (terms := ridge_terms(survey.summary, target, options)):
+    if not (is_wide(n, survey.data.features) and (terms := ridge_terms(survey.summary, target, options))):
         return None
     scales, loose = terms
-    if not (np.count_nonzero(scales) + len(loose) > WIDE_RIDGE * n and 2 * len(loose) < n):
+    if not (2 * len(loose) < n <= 2 * (np.count_nonzero(scales) + len(loose))):
         return None
     free = FreeColumns(survey, loose)
     return WideRidge(survey, ScaledColumns(survey, scales), free) if free.is_clear else None

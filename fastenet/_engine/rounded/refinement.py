@@ -19,6 +19,7 @@ from fastenet._kernels.solver.path import solve_targets
 from fastenet._kernels.solver.penalty import Options, penalty_terms
 from fastenet._kernels.solver.saved import DEBT, FACTS, make_room
 from fastenet._kernels.solver.solve import CONVERGED
+from fastenet._kernels.solver.workspace import ANY_PRICE
 
 from .products import Rounded
 from .proof import MOST_TILT, Proof
@@ -28,7 +29,6 @@ _SMALL_SET = 1000  # features whose X'X is allowed whatever the rows
 _EXACT_PASSES, _RESTARTS = 5, 4
 _MOST_ITERATIONS = 700
 _SOLVERS_SHARE = 0.1  # of tol. The rest is for the rounding.
-_ANY_PRICE = 1e200
 _FEW_VIOLATORS = 0.2  # for each feature in use
 _DOUBT = 2.2  # standard errors of a correlation that is judged on a share of the rows
 
@@ -186,7 +186,7 @@ class _Refinement:
         problem, warm = (Gram(rounded.gram), 0, self.l1_ratio, options), min(np.count_nonzero(self.coef), 1)
         self._saved = make_room(problem[0], self._saved)
         if self._is_hard:  # iterating has failed already, so the solver is to buy a factor without trying it
-            self._saved[FACTS, DEBT], self._is_hard = _ANY_PRICE, False
+            self._saved[FACTS, DEBT], self._is_hard = ANY_PRICE, False
         if solve_targets(*problem, rows, 0, warm, False, ABSENT, self._saved, rounded.job.control) != CONVERGED:
             raise _UnsuitedError
         self.coef[:count] = rows[0, 0, :count]

@@ -12,9 +12,7 @@ from fastenet._engine.base.sample import Sample, moments_of
 from fastenet._engine.base.survey import Survey
 from fastenet._engine.direct.orthogonal import resolve
 from fastenet._engine.direct.solver import DirectSolver
-from fastenet._engine.ridge.spectrum import Spectrum
 from fastenet._engine.ridge.wide import WideRidge, wide_ridge_for
-from fastenet._inputs.data import Data
 from fastenet._kernels.data.moments import complete
 from fastenet._kernels.machine.vectors import Array
 from fastenet._kernels.solver.designs import Gram
@@ -30,7 +28,7 @@ class WorkingSetSolver:
     def __init__(self, sample: Sample, options: Options, job: Job) -> None:
         self.sample, self.options, self._job = sample, options, job
         self.survey = Survey(sample, options.intercept, job)
-        self.summary, self._lock, self._has_spectrum = self.survey.summary, threading.Lock(), False
+        self.summary, self._lock, self._has_system = self.survey.summary, threading.Lock(), False
         self._may_outgrow = sample.data.is_dense and MOMENTS in route_costs(sample.size, sample.data.features)
 
     @cached_property
@@ -44,18 +42,15 @@ class WorkingSetSolver:
         return wide_ridge_for(self.survey, 0, self.options)
 
     def wide_ridge(self, target: int) -> WideRidge | None:
-        """Sparse columns have quicker ways, unless the eigenvectors are at hand."""
-        if not (self.sample.data.is_dense or self._has_spectrum):
+        """Sparse columns have quicker ways, unless the system is at hand."""
+        if not (self.sample.data.is_dense or self._has_system):
             return None
         return self._wide_ridge if len(self.options.factors) <= 1 else wide_ridge_for(self.survey, target, self.options)
 
-    def ridge_spectrum(self, data: Data, for_formula: bool, job: Job) -> Spectrum | None:
-        """As `DirectSolver.ridge_spectrum`."""
-        if not (ridge := self._wide_ridge):
-            return None
-        spectrum = ridge.dual_spectrum(job) if for_formula else ridge.spectrum(data, job)
-        self._has_spectrum = spectrum is not None
-        return spectrum
+    def ridge(self) -> WideRidge | None:
+        """As `DirectSolver.ridge`."""
+        self._has_system = True
+        return self._wide_ridge
 
     def _solve_wide(self, first_target: int, alphas: Array, job: Job) -> Models | None:
         step = len(alphas) if len(self.options.factors) <= 1 else 1

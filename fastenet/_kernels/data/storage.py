@@ -15,7 +15,7 @@ from fastenet._kernels.machine.access import (
     transpose,
 )
 from fastenet._kernels.machine.simd import LANES, lane_sum, larger, smaller, splat
-from fastenet._kernels.machine.vectors import Array, clear_row, padded
+from fastenet._kernels.machine.vectors import Array, are_neighbours, clear_row, padded
 
 # Forms of rows. A plain one is read from X in whole registers, and a staged one is copied to the block first.
 PLAIN_DOUBLE, PLAIN_SINGLE, STAGED = range(3)
@@ -94,9 +94,7 @@ def stage_lanes(X: Dense, first: int, count: int, j: int, band: Array, block: Ar
 def _stage_columns(X: Dense, ids: Array, count: int, band: Array, block: Array, offset: int) -> None:
     if X.column_step == 1:
         return
-    is_run = True
-    for t in range(count):
-        is_run &= item(ids, t) == item(ids, 0) + t
+    is_run = are_neighbours(ids, count)
     for j in range(0, X.columns, LANES):
         if is_run:
             stage_lanes(X, item(ids, 0), count, j, band, block, offset + j)

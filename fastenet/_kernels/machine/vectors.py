@@ -81,6 +81,15 @@ def add_listed_rows(
 
 
 @inline
+def are_neighbours(numbers: Array, count: int) -> bool:
+    """Whether the first `count` rise by one at a time."""
+    is_run = True
+    for t in range(count):
+        is_run &= item(numbers, t) == item(numbers, 0) + t
+    return is_run
+
+
+@inline
 def list_nonzero(source: Array, i: int, stop: int, places: Array) -> int:
     """List where source[i, :stop] is not 0, and count those places. `places` has LINE more than `stop`."""
     count = 0

@@ -6,18 +6,10 @@ from fastenet._kernels.compiler import entry, inline
 from fastenet._kernels.data.storage import Dense, Sparse
 from fastenet._kernels.machine.access import item, load, load_strided, load_up_to, prefetch, store, transpose
 from fastenet._kernels.machine.simd import LANES, first_lanes, lane_sum, root, smaller, splat
-from fastenet._kernels.machine.vectors import LINE, Array, add_listed_rows, list_nonzero, padded
+from fastenet._kernels.machine.vectors import LINE, Array, add_listed_rows, are_neighbours, list_nonzero, padded
 from fastenet._kernels.solver.designs import SparseColumns, first_entry_from
 
 _RUN = 384  # rows of eight residuals that stay in L1
-
-
-@inline
-def _are_neighbours(numbers: Array) -> bool:
-    count = 1
-    while count < len(numbers) and item(numbers, count) == numbers[0] + count:
-        count += 1
-    return count == len(numbers)
 
 
 @inline
@@ -50,7 +42,7 @@ def _gather_flat(
 ) -> None:
     n, is_run = len(rows), rows[-1] - rows[0] == len(rows) - 1
     band, turned = LANES if X.column_step == 1 else n, len(features) & -LANES
-    if turned and X.column_step == 1 and _are_neighbours(features) and _are_neighbours(slots):
+    if turned and X.column_step == 1 and are_neighbours(features, len(features)) and are_neighbours(slots, len(slots)):
         _turn_flat(flat, X, rows, roots, features[0], shifts[:turned], matrix[slots[0] :], tile)
     else:
         turned = 0

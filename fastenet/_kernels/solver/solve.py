@@ -27,7 +27,7 @@ from .newton import newton
 from .penalty import ROUNDING, Options
 from .sweeps import sweep_while_quick
 from .unpenalised import has_few_unpenalised, settle_unpenalised
-from .workspace import ACTIVE, COEF, INVERSE, L1, L2, LOWER, SPARE, STATE, UPPER, VIOLATION, Work
+from .workspace import ACTIVE, ANY_PRICE, COEF, INVERSE, L1, L2, LOWER, SPARE, STATE, UPPER, VIOLATION, Work
 
 CONVERGED, ITERATION_LIMIT, UNRESOLVED, BAD_INPUT, INTERRUPTED, CRAMPED = range(6)
 
@@ -170,7 +170,7 @@ def solve(
         else:
             stalls += 1
             notes.rounding = smaller(2 * notes.rounding, _MAX_ROUNDING)
-            notes.debt, notes.crawling = 1e200, True
+            notes.debt, notes.crawling = ANY_PRICE, True
         best_gap, best_objective = smaller(best_gap, gap), smaller(best_objective, objective)
         if stopped(work.control):
             return np.nan, np.nan, iterations, INTERRUPTED

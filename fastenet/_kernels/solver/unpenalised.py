@@ -12,7 +12,7 @@ from fastenet._kernels.machine.simd import root, smaller
 from .gap import LOST_TO_UPDATES
 from .newton import newton
 from .sweeps import sweep_while_quick
-from .workspace import ACTIVE, COEF, LIST_ROWS, NORM, OTHER_PIVOTS, PIVOT_INVERSE, Work
+from .workspace import ACTIVE, ANY_PRICE, COEF, LIST_ROWS, NORM, OTHER_PIVOTS, PIVOT_INVERSE, Work
 
 _MOST_ITERATIONS, _MOST_STEPS = 30, 4
 
@@ -52,7 +52,7 @@ def settle_unpenalised(design: Any, work: Work) -> bool:
     for _ in range(_MOST_STEPS):  # a damped step leaves a little
         if sweep_while_quick(design, side, count, target, 1)[1]:
             break
-        notes[0].debt = 1e200
+        notes[0].debt = ANY_PRICE
         newton(design, side, count, target, _MOST_ITERATIONS, _MOST_STEPS)
     _swap_pivots(work, count)
     return before > LOST_TO_UPDATES * _size(work)

@@ -29,6 +29,8 @@ ACTIVE, FACE, FACTORED, MARKS, LIST_ROWS = range(5)
 # Rows of Work.states: the residual as the design represents it, changes to it, and what it was for CEILING.
 STATE, IMAGE, STEP, CORRELATED, STATE_ROWS = range(5)
 
+ANY_PRICE = 1e200  # a debt that buys a factor at once
+
 NOTES = np.dtype(
     [
         ("features", np.int64),
@@ -98,6 +100,6 @@ def new_work(features: int, state_size: int, factor: Array, kept: Array, control
 @allocator
 def with_largest_factor(work: Work) -> Work:
     notes = work.notes[0]
-    notes.factored, notes.debt = 0, 1e200
+    notes.factored, notes.debt = 0, ANY_PRICE
     factor = new_factor(smaller(notes.features, LARGEST_FACTOR))
     return Work(work.table, work.lists, work.states, work.kept, factor, work.side_factor, work.notes, work.control)

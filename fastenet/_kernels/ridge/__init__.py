@@ -1,0 +1,1 @@
+"""Ridge at many alphas, and on wide data."""
