@@ -242,7 +242,7 @@ def run_case(seed):
             assert np.all(np.abs(result.predict(given) - X @ result.coef.T - result.intercept) <= 1e-12 * sizes)
         elif entry in ("cv", "targets cv"):
             cv, (targets, last) = random_folds(rng, weights), (y, ()) if entry == "cv" else (Y[:, ::-1], 1)
-            with mock.patch("fastenet._api.cv._is_path_large", return_value=seed % 7 < 2):
+            with mock.patch("fastenet._api.cv.is_path_large", return_value=seed % 7 < 2):
                 result = fastenet.fit_cv(given, targets, 8, l1_ratio, cv=cv, **options)
             on_rows(result.path, (*np.atleast_1d(last), 4), weights, result.alphas[last][4])
             on_rows(result, last, weights, np.asarray(result.alpha)[last])

@@ -179,7 +179,7 @@ def test_a_path_larger_than_the_data_is_made_later_from_a_copy(shape, l1_ratio, 
     (X, Y), weights = regression(*shape, targets=200), 1.0 + np.arange(shape[0]) % 3
     options = {"sample_weight": weights, "penalty_factor": np.linspace(1, 2, shape[1]), "tol": 1e-10}
     later, stored = (fit_cv(X, Y, 100, l1_ratio, 0.1, 3, **options) for _ in range(2))
-    monkeypatch.setattr("fastenet._api.cv._LARGE_PATH", np.inf)
+    monkeypatch.setattr("fastenet._api.cv_later._LARGE_PATH", np.inf)
     at_once = fit_cv(X, Y, 100, l1_ratio, 0.1, 3, **options)
     assert "path" in vars(at_once) and "path" not in vars(later)
     X[:] = Y[:] = weights[:] = options["penalty_factor"][:] = 0.0

@@ -164,7 +164,7 @@ def test_the_ends_of_a_chord_bound_the_urges_between(convert, fit_intercept):
         residuals + np.outer(offsets, survey.unit * roots),
         offsets * bool(survey.unit),
     )
-    outside = Outside(survey, penalty_terms(survey.summary, 0, 1.0, options), Job())
+    outside = Outside(survey, penalty_terms(survey.summary, 0, 1.0, options), True, Job())
     assert len(outside.check((states, np.arange(15)), alphas)) == 15
     urges = np.max(np.abs(residuals @ X) / alphas[:, None], axis=0) / weights.sum()
     assert np.all((urges <= outside.urges + 1e-12) & (outside.urges < urges + 0.05))

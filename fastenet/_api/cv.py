@@ -7,19 +7,16 @@ from typing import Any
 import numpy as np
 
 from fastenet._engine.base.models import Models
-from fastenet._engine.base.prediction import predict_rows
 from fastenet._engine.base.routes import MOMENTS, choose_route, gram_solve_seconds
-from fastenet._engine.base.sample import Sample
 from fastenet._engine.direct.solver import variances_of
 from fastenet._engine.many.choice import Choice, choose
-from fastenet._engine.many.cross_validation import Scores, cross_validate, fit_folds, out_of_fold, paths_on, refit
+from fastenet._engine.many.cross_validation import Scores, cross_validate, paths_on, refit
 from fastenet._engine.many.fold_sources import Family, MomentFolds, families
-from fastenet._engine.many.ridge_folds import RidgeFolds, ridge_folds_for
+from fastenet._engine.many.ridge_folds import ridge_folds_for
 from fastenet._engine.moments import Moments, stack_of
-from fastenet._engine.solvers import prepare
 from fastenet._errors import GridEdgeWarning
 from fastenet._inputs.data import Data
-from fastenet._inputs.folds import Folds, one_part_per_fold, read_folds
+from fastenet._inputs.folds import one_part_per_fold, read_folds
 from fastenet._inputs.numbers import library_of, read_choice
 from fastenet._inputs.options import (
     DEFAULT_MAX_ITER,
@@ -30,17 +27,14 @@ from fastenet._inputs.options import (
     read_running,
     read_start,
 )
-from fastenet._kernels.machine.control import MODELS_FITTED, ROWS_READ
+from fastenet._kernels.machine.control import ROWS_READ
 from fastenet._kernels.machine.vectors import Array
-from fastenet._kernels.solver.models import INTERCEPT
-from fastenet._kernels.solver.penalty import Options
 from fastenet._results.single import CVResult, PathResult
 from fastenet._runtime.job import Job
-lazy from fastenet._engine.partitions import moments_by_part, predict_by_each
+lazy from fastenet._engine.partitions import moments_by_part
 
+from .cv_later import is_path_large, later_path, second_pass, watch_for_changes
 from .report import check_convergence, shaped, target_axis, warn, wrap
-
-_LARGE_PATH = 2**20  # coefficients
 
 
 def fit_cv(
@@ -103,7 +97,7 @@ def fit_cv(
         return families(problem, folds, route, options, job)
 
     job = Job(*running)
-    defers = not pieces and _is_path_large(problem, grid, ratios, formula.route if formula else route)
+    defers = not pieces and is_path_large(problem, grid, ratios, formula.route if formula else route)
 
     def work() -> tuple[Scores, Choice, Array, Models]:
         nonlocal formula
@@ -127,11 +121,11 @@ def fit_cv(
     if path:
         result.path = wrap_path(path)
     else:
-        finish = _later_path(problem.copied(), route_taken, options, scores.alphas, ratios, running, seconds)
+        finish = later_path(problem.copied(), route_taken, options, scores.alphas, ratios, running, seconds)
         result._make_path = lambda: wrap_path(finish(chosen, models))
     if folds is not None:
-        result._is_at_hand = None if pieces else _watch_for_changes(problem)
-        result._second_pass = _second_pass(result, X, problem, folds, formula or fold_source, running, seconds)
+        result._is_at_hand = None if pieces else watch_for_changes(problem)
+        result._second_pass = second_pass(result, X, problem, folds, formula or fold_source, running, seconds)
     if np.any(result.at_grid_edge):
         which = f" for {np.sum(result.at_grid_edge)} of {problem.targets} targets" * problem.has_target_axis
         warn(
@@ -173,63 +167,3 @@ def _wrap_choice(
         **shared,
     )
     return result, lambda path: wrap(PathResult, path, grid_axes, names, l1_ratio=tried, **shared)
-
-
-def _is_path_large(data: Data, grid: Array, ratios: list[float], route: str) -> bool:
-    """Whether the models on all rows would take more room than a copy of the data to make them from."""
-    is_stored_whole, size = route == MOMENTS or (data.is_dense and not any(ratios)), grid.size * len(ratios)
-    return is_stored_whole and size * data.features > max(data.values.size + data.Y.size, _LARGE_PATH)
-
-
-def _later_path(
-    data: Data, route: str, options: Options, alphas: Array, ratios: list[float], running: Any, seconds: float
-) -> Callable[[Array, Models], Models]:
-    def finish(chosen: Array, models: Models) -> Models:
-        job = Job(*running)
-
-        def work() -> Models:
-            solver = prepare(Sample(data, data.weights), route, options, job)
-            job.stage(MODELS_FITTED, alphas.size)
-            return paths_on(solver, alphas, ratios, None, job).replaced(chosen, models)
-
-        check_convergence((path := job.run(work, seconds)).extras, options)
-        return path
-
-    return finish
-
-
-def _watch_for_changes(data: Data) -> Callable[[], bool]:
-    """A test, on a sample of values, that the caller has not changed the arrays since now."""
-
-    def sample() -> list[bytes]:
-        return [values.ravel("K")[:: values.size // 1009 | 1].tobytes() for values in (data.values, data.Y)]
-
-    before = sample()
-    return lambda: sample() == before
-
-
-def _second_pass(
-    result: CVResult, X: Any, problem: Any, folds: Folds, source: Any, running: Any, seconds: float
-) -> Callable[[], Array]:
-    # The function must not refer to the result, or X would outlive it until the next garbage collection.
-    alphas, ratios = (np.broadcast_to(value, problem.targets) for value in (result.alpha, result.l1_ratio))
-    unchanged, shape = result._is_at_hand, (folds.rows, *np.shape(result.intercept))
-    lazy_X = None if unchanged else X
-
-    def predict_out_of_fold() -> Array:
-        if unchanged and not unchanged():
-            raise ValueError("X or y has changed since fit_cv, so out-of-fold predictions cannot be made from it.")
-        job = Job(*running)
-        if isinstance(source, RidgeFolds):
-            return job.run(lambda: source.predictions(alphas, job), seconds).reshape(shape)
-        models = job.run(lambda: fit_folds(source(job), folds.count, alphas, ratios, job), seconds)
-        if lazy_X is not None:
-            every = predict_by_each(lazy_X, models)
-            return out_of_fold(folds, lambda fold, rows: every[rows, fold], problem.targets).reshape(shape)
-
-        def predict(fold: int, rows: Array) -> Array:
-            return predict_rows(problem, rows, models[fold].coef) + models[fold].extras[:, INTERCEPT]
-
-        return out_of_fold(folds, predict, problem.targets).reshape(shape)
-
-    return predict_out_of_fold

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastenet._inputs.data import IN_ORDER, Data, as_dense
-from fastenet._kernels.data.moments import FEATURES, HEADER, SQUARES, TARGETS, WEIGHT, merge
+from fastenet._kernels.data.moments import FEATURES, HEADER, MEAN, SQUARES, TARGETS, WEIGHT, merge
 from fastenet._kernels.data.predict import squares_are_finite
 from fastenet._kernels.data.summarize import summarize, summarize_shard
 from fastenet._kernels.machine.control import ROWS_READ
@@ -109,6 +109,12 @@ def moments_of(sample: Sample, job: Job) -> Array:
     spans = spans_with_moments(data, sample.size, seconds, job)
     parts = job.map(lambda span: summarize(X, Y, sample.weights, sample.order, *span, job.control), spans)
     return parts[0] if len(parts) == 1 else merged(np.stack(parts))
+
+
+@np.errstate(over="ignore")
+def column_norms(summary: Array, is_centred: Any) -> Array:
+    """Of the variables of a summary that has one spare row."""
+    return np.sqrt(summary[:-1, SQUARES] + np.where(is_centred, 0.0, summary[WEIGHT, HEADER] * summary[:-1, MEAN] ** 2))
 
 
 def is_finite(summary: Array) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastenet._engine.base.routes import READ_RATE, SPARSE_RATE
-from fastenet._engine.base.sample import Sample, blank_summary, is_finite
+from fastenet._engine.base.sample import Sample, blank_summary, column_norms, is_finite
 from fastenet._engine.base.survey import describe_dense, describe_nearly_full
 from fastenet._inputs.data import Data, as_dense
 from fastenet._kernels.data.moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT
@@ -61,9 +61,8 @@ class Passes:
 
     def norms(self) -> Array:
         """Of the features and then y, as their rounding sees them: sparse columns are centred only afterwards."""
-        offsets = self.weight * self.summary[:-1, MEAN] ** 2
-        offsets[0 if self.data.is_dense else -1 :] *= not self.intercept
-        return np.sqrt(self.summary[:-1, SQUARES] + offsets)
+        is_centred = np.arange(self.data.features + 1) >= (0 if self.data.is_dense else self.data.features)
+        return column_norms(self.summary, is_centred & self.intercept)
 
     def _summed(self, kernel: Any, *arguments: Any) -> Array:
         data, job, X = self.data, self.job, self.data.by_rows

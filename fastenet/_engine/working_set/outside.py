@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from fastenet._engine.base.gates import Gates
-from fastenet._engine.base.sample import aligned_array
+from fastenet._engine.base.sample import aligned_array, column_norms
 from fastenet._engine.base.survey import Survey
-from fastenet._kernels.data.moments import MEAN, SQUARES
 from fastenet._kernels.machine.vectors import Array
 from fastenet._kernels.passes.gather import bends
 from fastenet._kernels.passes.scan import BATCH, NARROW
@@ -28,9 +27,11 @@ _LONGEST_REACH = 2 * BATCH - 1
 
 
 class Outside(Gates):
-    def __init__(self, survey: Survey, terms: Array, job: Job) -> None:
+    def __init__(self, survey: Survey, terms: Array, is_path: bool, job: Job) -> None:
         super().__init__(terms, survey.nearly_full)  # those cannot be checked accurately from outside
         self.survey, self.job = survey, job
+        if is_path:  # only then can a residual have a drift
+            self.norms[:] = column_norms(survey.summary, survey.intercept)[: len(self.norms)]
         self._products = aligned_array((NARROW + 1, self.padded.shape[1]))
         self._violators = np.empty(0, np.int64)
         self._sketch: Sketch | None = None
@@ -44,11 +45,6 @@ class Outside(Gates):
 
     @cached_property
     def _usual_norm(self) -> float:
-        """It also fills in `norms`, which nothing needs until a residual has a drift."""
-        summary = self.survey.summary[: len(self.norms)]
-        self.norms[:] = np.sqrt(
-            summary[:, SQUARES] + (not self.survey.intercept) * self.survey.weight * summary[:, MEAN] ** 2
-        )
         return self._usual(self.norms)
 
     @np.errstate(all="ignore")

@@ -49,7 +49,7 @@ class Search:
         terms = penalty_terms(survey.summary, target, l1_ratio, options)
         self.movable = terms[2] < terms[3]
         self.movable_count = np.count_nonzero(self.movable)
-        self.outside = Outside(survey, terms, job)
+        self.outside = Outside(survey, terms, len(alphas) > BATCH, job)
         self.forced = self.outside.forced
         self.urges = self.outside.urges
         self.rows = np.zeros((0, EXTRAS))  # the last finished models, and then those being worked on
