@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
 
 import fastenet
 from benchmarks import datasets, judge
@@ -22,6 +22,14 @@ SPARSE = [(20_000, 50_000, 1 / 20_000), (100_000, 5000, 1 / 100_000), (50_000, 5
 CASES = [
     *(("", *case, peer) for case in DENSE for peer in (OURS, "sklearn-cholesky", "sklearn-sparse_cg")),
     *(("sparse-", *case, peer) for case in SPARSE for peer in (OURS, "sklearn-lsqr", "sklearn-sparse_cg")),
+]
+RIDGE_CV = [
+    (3000, 1000, 150, 5),
+    (500, 2000, 150, 5),
+    (3000, 300, 1, 5),
+    (400, 5000, 1, 5),
+    (1000, 50, 1, 1000),
+    (300, 5000, 1, 300),
 ]
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -47,6 +55,17 @@ def test_form_smooth(kind, n, p, alpha, contender, row, pytestconfig):
     row(name, contender, 3).time(partial(fit, tol))
 
 
+@pytest.mark.parametrize("contender", [OURS, "sklearn-LinearRegression"])
+def test_form_square_least_squares(contender, row, pytestconfig):
+    X, y = datasets.dense(np.random.default_rng(pytestconfig.option.seed), 1000, 1000, 0.5)
+    run = partial(fastenet.fit, X, y, 0.0) if contender == OURS else partial(LinearRegression(tol=0).fit, X, y)
+
+    def check(model):
+        assert np.allclose(model.predict(X), y, atol=1e-5)
+
+    row("form-least-squares-1000x1000", contender, 3).time(run, check=check)
+
+
 def targets(n, p, count, seed):
     rng = np.random.default_rng(seed)
     X, _ = datasets.dense(rng, n, p, 0.95)
@@ -65,9 +84,7 @@ def test_form_ridge_targets(contender, row, pytestconfig):
     row("form-ridge-targets-300x3000x1000", contender, 3).time(run, check=check)
 
 
-@pytest.mark.parametrize(
-    ("n", "p", "count", "folds"), [(3000, 1000, 150, 5), (500, 2000, 150, 5), (1000, 50, 1, 1000), (300, 5000, 1, 300)]
-)
+@pytest.mark.parametrize(("n", "p", "count", "folds"), RIDGE_CV)
 @pytest.mark.parametrize("contender", [OURS, "sklearn-RidgeCV"])
 def test_form_ridge_cv(n, p, count, folds, contender, row, pytestconfig):
     """RidgeCV leaves one row out, by a formula that needs no folds."""

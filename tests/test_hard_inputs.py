@@ -345,3 +345,9 @@ def test_data_whose_squares_underflow_are_refused(call, unit, problem):
             call(*arguments)
     X[:, 0] *= unit
     assert np.all(call(X, np.column_stack([y, 0 * y])).converged)
+
+
+def test_folds_of_moments_whose_squares_underflow_are_refused(problem):
+    X, y = problem
+    with pytest.raises(ValueError, match="underflow"):
+        fit_cv([Moments.from_data(X[k::2], y[k::2] * 1e-170) for k in range(2)])

@@ -8,12 +8,13 @@ import numpy as np
 
 from fastenet._engine.base.models import Models
 from fastenet._engine.base.routes import MOMENTS, choose_route, gram_solve_seconds
+from fastenet._engine.base.sample import merged
 from fastenet._engine.direct.solver import variances_of
 from fastenet._engine.many.choice import Choice, choose
 from fastenet._engine.many.cross_validation import Scores, cross_validate, paths_on, refit
 from fastenet._engine.many.fold_sources import Family, MomentFolds, families
 from fastenet._engine.many.ridge_folds import ridge_folds_for
-from fastenet._engine.moments import Moments, stack_of
+from fastenet._engine.moments import Moments, refuse_faint_moments, stack_of
 from fastenet._errors import GridEdgeWarning
 from fastenet._inputs.data import Data
 from fastenet._inputs.folds import one_part_per_fold, read_folds
@@ -92,7 +93,9 @@ def fit_cv(
 
     def fold_source(job: Job) -> Iterator[Family]:
         if pieces:
-            return iter([MomentFolds(stack_of(pieces), parts, 0, problem.features, options, None)])
+            family = MomentFolds(stack_of(pieces), parts, 0, problem.features, options, None)
+            refuse_faint_moments(merged(family.stack))
+            return iter([family])
         assert folds is not None
         return families(problem, folds, route, options, job)
 

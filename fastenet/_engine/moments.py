@@ -10,7 +10,7 @@ from fastenet._inputs.data import Data, refuse_faint
 from fastenet._inputs.numbers import Names, library_of
 from fastenet._inputs.options import list_some, read_running
 from fastenet._inputs.stored import stamped, unstamped
-from fastenet._kernels.data.moments import HEADER, MEAN, MEAN_REST, SQUARES, WEIGHT
+from fastenet._kernels.data.moments import FEATURES, HEADER, MEAN, MEAN_REST, SQUARES, TARGETS, WEIGHT
 from fastenet._kernels.machine.vectors import Array
 from fastenet._runtime.job import Job, progress_bar, wants_progress
 from fastenet._runtime.limits import require_memory
@@ -28,6 +28,14 @@ def require_few_columns(features: int, targets: int = 1, copies: int = 4) -> Non
             f"matrix of cross-products would take {size / 1e9:,.1f} GB. Pass X as an array or a sparse matrix."
         )
     require_memory(copies * size, f"The moments of {features:,} columns and {targets:,} targets")
+
+
+def refuse_faint_moments(packed: Array) -> None:
+    features, targets = packed[FEATURES : TARGETS + 1, HEADER].astype(int).tolist()
+    summary = packed[: features + targets]
+    sizes = np.abs(summary[:, MEAN]) + np.sqrt(np.abs(summary[:, SQUARES]) / packed[WEIGHT, HEADER])
+    refuse_faint(sizes[None, :features], "X", None)
+    refuse_faint(sizes[None, features:], "y", 0)
 
 
 class Moments:
@@ -113,10 +121,7 @@ class Moments:
     def _for_solving(self) -> Array:
         if self.weight == 0:
             raise ValueError("These Moments have no rows, or only rows whose sample_weight is 0.")
-        summary = self._packed[: self.features + self.targets]
-        sizes = np.abs(summary[:, MEAN]) + np.sqrt(np.abs(summary[:, SQUARES]) / self.weight)
-        refuse_faint(sizes[: self.features], "X", None)
-        refuse_faint(sizes[None, self.features :], "y", 0)
+        refuse_faint_moments(self._packed)
         return stack_of([self])[0]
 
     def _by_target(self, values: Array) -> Any:

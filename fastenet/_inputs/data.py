@@ -165,9 +165,9 @@ def bad_value_error(name: str, row: Any, column: Any, cause: str) -> ValueError:
 def refuse_faint(values: Array, name: str, axis: int | None) -> None:
     """Values that are all too small to square would be fitted as zeros. It reads only until it finds a larger one."""
     rows, tops = 1, np.zeros(1)
-    while np.any(tops < _FAINT) and rows < 32 * len(values):
+    while np.count_nonzero(tops < _FAINT) and rows < 32 * len(values):
         tops, rows = np.maximum(values[:rows].max(axis), -values[:rows].min(axis)), 32 * rows
-    if np.any((tops > 0) & (tops < _FAINT)):
+    if np.count_nonzero((tops > 0) & (tops < _FAINT)):
         raise ValueError(f"{name} has values that are all under {_FAINT:g}, so their squares underflow. Rescale it.")
 
 

@@ -40,10 +40,11 @@ type _Whole = DirectSolver | WorkingSetSolver
 class RidgeFolds:
     """Fold f trains on all rows but rows[edges[f] : edges[f + 1]]."""
 
-    def __init__(self, data: Data, rows: Array, edges: Array, options: Options, rival: str) -> None:
+    def __init__(self, data: Data, rows: Array, edges: Array, alphas: int, options: Options, rival: str) -> None:
         self.data, self.rows, self.edges, self.options, self._rival = data, rows, edges, options, rival
         self.route = WORKING_SET if is_wide(data.rows, data.features) else MOMENTS
         self._sample = Sample(data, data.weights)
+        self._repays_subsystem = partial(repays_subsystem, data, alphas)  # so predictions go the way that was proved
 
     def _visit(self, whole: _Whole, alphas: Array, tol: float, take: Callable[..., None], job: Job) -> None:
         """Call take(folds, their rows, the weights of those, some alphas, residuals), as of `held_out_residuals`."""
@@ -61,7 +62,7 @@ class RidgeFolds:
         hat, work, tasks = None, 0.0, list[Callable]()
         for size in np.flatnonzero(np.bincount(sizes)).tolist():
             folds = np.flatnonzero(sizes == size)
-            if system and repays_subsystem(data, size, len(alphas)):
+            if system and self._repays_subsystem(size):
                 step, find = 1, partial(subsystem_residuals, system)
             else:
                 hat = hat or (system.own_hat(job) if system else ridge.hat(data, len(self.rows), job))
@@ -133,4 +134,4 @@ def ridge_folds_for(
     if not (is_plain and data.weights.all() and grid.all() and np.all(grid == grid[0]) and (tests := folds.left_out())):
         return None
     repays = repays_held_out_formula(data, np.diff(tests[1]), grid.shape[1], route)
-    return RidgeFolds(data, *tests, options, route) if repays else None
+    return RidgeFolds(data, *tests, grid.shape[1], options, route) if repays else None

@@ -45,7 +45,7 @@ def fold_work(data: Data, size: int, alphas: int) -> float:
     return min(_formula_work(data, size, alphas), _subsystem_work(data, size, alphas))
 
 
-def repays_subsystem(data: Data, size: int, alphas: int) -> bool:
+def repays_subsystem(data: Data, alphas: int, size: int) -> bool:
     """Whether a fold of wide data is quicker on its own part of the n x n system than by the formula."""
     return _subsystem_work(data, size, alphas) < _formula_work(data, size, alphas)
 

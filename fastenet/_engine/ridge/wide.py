@@ -31,10 +31,10 @@ _SAFELY_DEFINITE = 1e-15  # of K's trace
 
 
 class WideRidge:
-    """For targets that have the same penalty factors."""
+    """For some `targets` that have the same penalty factors."""
 
-    def __init__(self, survey: Survey, Z: ScaledColumns, free: FreeColumns) -> None:
-        self.survey, self.Z, self.free = survey, Z, free
+    def __init__(self, survey: Survey, targets: slice, Z: ScaledColumns, free: FreeColumns) -> None:
+        self.survey, self._targets, self.Z, self.free = survey, targets, Z, free
         self._lock, self._constant = threading.Lock(), np.full(int(survey.intercept), survey.weight**-0.5)
         self._system: System | None = None
 
@@ -44,7 +44,7 @@ class WideRidge:
             if not self._system:
                 survey = self.survey
                 B = np.vstack([np.outer(self._constant, survey.roots), self.free.basis])
-                self._system = System(self.Z.system(job), B, survey.targets(slice(survey.data.targets)), job)
+                self._system = System(self.Z.system(job), B, survey.targets(self._targets), job)
         if not np.trace(self._system.matrix) < np.inf:
             raise BlurredError
         return self._system
@@ -116,4 +116,5 @@ def wide_ridge_for(survey: Survey, target: int, options: Options) -> WideRidge |
     if not (2 * len(loose) < n <= 2 * (np.count_nonzero(scales) + len(loose))):
         return None
     free = FreeColumns(survey, loose)
-    return WideRidge(survey, ScaledColumns(survey, scales), free) if free.is_clear else None
+    targets = slice(target, target + 1 if len(options.factors) > 1 else survey.data.targets)
+    return WideRidge(survey, targets, ScaledColumns(survey, scales), free) if free.is_clear else None
