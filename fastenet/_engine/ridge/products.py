@@ -10,7 +10,7 @@ from fastenet._runtime.job import Job
 
 
 def blank_columns(rows: int, count: int) -> Array:
-    return aligned_array((rows, odd_width(count + LINE - 1)))
+    return aligned_array((rows, odd_width(count + LINE)))  # whole pairs of registers
 
 
 class Right:
