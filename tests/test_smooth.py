@@ -172,6 +172,7 @@ def test_a_reduction_divides_at_many_alphas(size, sides, kind, most_reflected, m
         reduction.expect(vectors, job)
         solved = reduction.divide(right, alphas, job)
         assert_allclose(solved @ A + alphas[..., None] * solved - right[:, None], 0, atol=1e-9)
+        assert_allclose(reduction.rows(np.arange(size), job).T @ right[0], reduction.rotate(right, job)[0], atol=1e-12)
         forms = reduction.T.forms(reduction.rotate(right, job), alphas[0])
         assert_allclose(forms, np.einsum("si,aij,sj->sa", right, inverses, right), rtol=1e-9)
     assert 1 - 1e-9 < reduction.T.inverse_norm(alphas[0, 0], job) / np.linalg.norm(inverses[0], 2) < size**0.5 + 1e-9

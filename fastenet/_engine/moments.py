@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastenet._errors import TooLargeError
-from fastenet._inputs.data import Data, refuse_faint
+from fastenet._inputs.data import FAINT, Data, refuse_faint
 from fastenet._inputs.numbers import Names, library_of
 from fastenet._inputs.options import list_some, read_running
 from fastenet._inputs.stored import stamped, unstamped
-from fastenet._kernels.data.moments import FEATURES, HEADER, MEAN, MEAN_REST, SQUARES, TARGETS, WEIGHT
+from fastenet._kernels.data.moments import HEADER, MEAN, MEAN_REST, SQUARES, TARGETS, WEIGHT
 from fastenet._kernels.machine.vectors import Array
 from fastenet._runtime.job import Job, progress_bar, wants_progress
 from fastenet._runtime.limits import require_memory
@@ -31,9 +31,11 @@ def require_few_columns(features: int, targets: int = 1, copies: int = 4) -> Non
 
 
 def refuse_faint_moments(packed: Array) -> None:
-    features, targets = packed[FEATURES : TARGETS + 1, HEADER].astype(int).tolist()
-    summary = packed[: features + targets]
-    sizes = np.abs(summary[:, MEAN]) + np.sqrt(np.abs(summary[:, SQUARES]) / packed[WEIGHT, HEADER])
+    weight, features, targets = packed[: TARGETS + 1, HEADER].tolist()
+    features, summary = int(features), packed[: int(features + targets)]
+    if min(summary.item(0, SQUARES), *summary[features:, SQUARES].tolist()) > weight * FAINT**2:
+        return
+    sizes = np.abs(summary[:, MEAN]) + np.sqrt(np.abs(summary[:, SQUARES]) / weight)
     refuse_faint(sizes[None, :features], "X", None)
     refuse_faint(sizes[None, features:], "y", 0)
 

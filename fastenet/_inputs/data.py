@@ -28,7 +28,8 @@ def frozen(array: Array) -> Array:
 
 _NO_DOUBLES, _NO_SINGLES = frozen(np.empty(0)), frozen(np.empty(0, np.float32))
 OVERFLOW = "The objective overflows: X, y, sample_weight, the penalty or a bound is too large."
-_FAINT = 1e-140  # a value whose square is near underflow
+FAINT = 1e-140  # a value whose square is near underflow
+_GLIMPSE = 24  # values that Python reads before NumPy could start
 _WORTH_A_KERNEL = 2**16  # values
 UNWEIGHTED = np.empty(0)
 IN_ORDER = np.empty(0, np.int64)
@@ -164,11 +165,13 @@ def bad_value_error(name: str, row: Any, column: Any, cause: str) -> ValueError:
 
 def refuse_faint(values: Array, name: str, axis: int | None) -> None:
     """Values that are all too small to square would be fitted as zeros. It reads only until it finds a larger one."""
+    if (axis is None or values.shape[1] == 1) and max(map(abs, values.flat[:_GLIMPSE].tolist())) >= FAINT:
+        return
     rows, tops = 1, np.zeros(1)
-    while np.count_nonzero(tops < _FAINT) and rows < 32 * len(values):
+    while np.count_nonzero(tops < FAINT) and rows < 32 * len(values):
         tops, rows = np.maximum(values[:rows].max(axis), -values[:rows].min(axis)), 32 * rows
-    if np.count_nonzero((tops > 0) & (tops < _FAINT)):
-        raise ValueError(f"{name} has values that are all under {_FAINT:g}, so their squares underflow. Rescale it.")
+    if np.count_nonzero((tops > 0) & (tops < FAINT)):
+        raise ValueError(f"{name} has values that are all under {FAINT:g}, so their squares underflow. Rescale it.")
 
 
 class Data:
@@ -258,10 +261,10 @@ class Data:
 
     def unless_faint(self) -> Data:
         """For the exact solver, which works on squares."""
-        if self.values.size and abs(self.values.item(0)) < _FAINT:
-            refuse_faint(self.values, "X", None)
-        if self.targets > 1 or abs(self.Y.item(0)) < _FAINT:
+        if abs(self.Y.item(0)) < FAINT or self.targets > 1:
             refuse_faint(self.Y, "y", 0)
+        if self.values.size and abs(self.values.item(0)) < FAINT:
+            refuse_faint(self.values, "X", None)
         return self
 
     def first_bad_value(self) -> tuple[str, int, Any, str] | None:

@@ -39,12 +39,13 @@ class System(Reducible):
 
     def own_hat(self, job: Job) -> Hat:
         """For the rows of the system."""
-        T, places = self.reduction(job).T, np.arange(len(self.matrix))
+        reduction = self.reduction(job)
+        rotated = Right(reduction.rotate(self.B, job))
 
         def basis(rows: Array, job: Job) -> Array:
-            return self._rotated(1.0 * (rows[:, None] == places), job)
+            return reduction.rows(rows, job) - rotated.after(self.B[:, rows].T, job)
 
-        return Hat(T, T.norm, 0.0, self._rotated(self.Y, job), basis, None)
+        return Hat(reduction.T, reduction.T.norm, 0.0, self._rotated(self.Y, job), basis, None)
 
     def basis_of(self, products: Array, free: Array, job: Job) -> Array:
         """For other rows, which have these `products` with the system's, and would be these columns of B."""

@@ -96,6 +96,13 @@ class Reduction:
             return self._formed[0].after(rows, job)
         return _transformed((self._reflections, True), self.T.bands, rows, np.arange(len(rows)), _NO_ALPHAS, job)
 
+    def rows(self, chosen: Array, job: Job) -> Array:
+        """Q[chosen]"""
+        size = self.T.bands.shape[1]
+        if self._formed:
+            return self._formed[0].padded[chosen, :size]
+        return self.rotate(1.0 * (chosen[:, None] == np.arange(size)), job)
+
     def divide(self, rows: Array, alphas: Array, job: Job) -> Array:
         """Each row by the matrix plus each of its own `alphas`."""
         problem = self.rotate(rows, job), np.arange(len(rows))[:, None], alphas, job
