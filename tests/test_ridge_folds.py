@@ -156,3 +156,13 @@ def test_each_fold_is_scored_from_its_own_hat_matrix_unless_that_is_blurred(kind
     assert [errors is not None for errors in found] == [kind != "scales apart"] * 3
     options.pop("tol", None)
     check_errors(result, X, Y, cv, 1e-3 if kind == "scales apart" else 1e-7, **options)
+
+
+def test_predictions_go_the_way_whose_rounding_was_tested(by_formula, monkeypatch):
+    monkeypatch.setattr(SUBSYSTEM, lambda data, alphas, size: alphas > 1)
+    monkeypatch.setattr("fastenet._engine.many.ridge_folds.held_out_residuals", None)
+    X, y = regression(30, 90)
+    result = fit_cv(X, y, ALPHAS, 0.0, cv=3)
+    misses, _ = held_out_misses(X, y, np.arange(20), np.arange(20, 30), result.alpha)
+    assert by_formula() == [True]
+    assert_allclose(result.oof_predictions[20:], y[20:] - misses, atol=1e-6)
